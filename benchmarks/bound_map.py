@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 from scipy.optimize import brentq
 from scipy.special import betainc
 
-from pacbayes._certificates.evidence.posterior import INEQUALITIES, evaluate
 from pacbayes._numerics.types import Floats
+from pacbayes._results.evidence.posterior import INEQUALITIES, evaluate
 from pacbayes.bounds._holdout import binomial_limit
 
 DELTA, HELD_OUT = 0.05, 0.3

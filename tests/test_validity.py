@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pacbayes._certificates.evidence import Evidence, VoteEvidence
 from pacbayes._metrics import METRICS
+from pacbayes._results.evidence import Evidence, VoteEvidence
 from validity import suite
 from validity.checks import Outcome, every_coin
 from validity.limits import Limit

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._certificates.audit.audit import _table
-from pacbayes._certificates.audit.targets import Claim, split_suffix
-from pacbayes._certificates.gate import Requirement
 from pacbayes._claims.audit.requirements import parsed
 from pacbayes._numerics.types import Bools
+from pacbayes._results.audit.audit import _table
+from pacbayes._results.audit.targets import Claim, split_suffix
+from pacbayes._results.gate import Requirement
 from validity.limits import SMALL_DELTA, Limit
 
 _SIDES = ("lower", "upper")

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._certificates.comparison import Comparison
-from pacbayes._certificates.evidence import PosteriorEvidence, SampleEvidence
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.comparison import Comparison
+from pacbayes._results.evidence import PosteriorEvidence, SampleEvidence
 from validity.checks import Check, every_coin, simulated
 from validity.laws import LAWS, UNIT, Law
 from validity.limits import Limit

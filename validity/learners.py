@@ -15,8 +15,8 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pacbayes as pb
-from pacbayes._certificates.evidence import VoteEvidence, vote
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.evidence import VoteEvidence, vote
 from validity.checks import Check, simulated
 from validity.laws import UNIT
 from validity.limits import Limit

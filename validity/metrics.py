@@ -10,8 +10,8 @@ from scipy.special import expit, softmax
 from scipy.stats import binom
 
 import pacbayes as pb
-from pacbayes._certificates.audit.targets import Claim, split_suffix
 from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._results.audit.targets import Claim, split_suffix
 from validity.audits import all_together, each_side, statuses
 from validity.checks import Check, exact, simulated
 from validity.laws import Law

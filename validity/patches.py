@@ -10,10 +10,10 @@ from unittest import mock
 
 import numpy as np
 
-from pacbayes._certificates.audit import subgroups, walks
-from pacbayes._certificates.audit.measurement import Ranks
-from pacbayes._certificates.evidence import Evidence
-from pacbayes._certificates.leaderboard.evidence import Leads, Scoring
+from pacbayes._results.audit import subgroups, walks
+from pacbayes._results.audit.measurement import Ranks
+from pacbayes._results.evidence import Evidence
+from pacbayes._results.leaderboard.evidence import Leads, Scoring
 from pacbayes.bounds._audit import walk
 from validity import formulas
 

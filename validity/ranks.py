@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._certificates.leaderboard.board import issue_leaderboard
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.leaderboard.board import issue_leaderboard
 from validity.checks import Check, simulated
 from validity.laws import SPIKES, UNIT, Law, bernoulli
 from validity.limits import ROUNDING, Limit

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
 
-from pacbayes._certificates.evidence import KINDS
 from pacbayes._metrics import METRICS
+from pacbayes._results.evidence import KINDS
 from validity.checks import Check
 
 MODULES = (

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pacbayes._certificates import Certificate, Side
-from pacbayes._certificates.evidence import PolicyPosteriorEvidence, PosteriorEvidence
 from pacbayes._claims.accumulator import announced
 from pacbayes._claims.difference import certify_difference
 from pacbayes._claims.judge import certify_judged
@@ -15,6 +13,8 @@ from pacbayes._claims.mean import Bounding, Subject, certify_mean
 from pacbayes._claims.posterior.job import PosteriorJob
 from pacbayes._claims.posterior.policies import PolicyJob
 from pacbayes._errors import InputError
+from pacbayes._results import Certificate, Side
+from pacbayes._results.evidence import PolicyPosteriorEvidence, PosteriorEvidence
 from pacbayes._statistics import arrays
 from pacbayes._statistics.arrays import as_design, as_labels, as_matrix, by_column
 from pacbayes._statistics.judge import JudgedTally

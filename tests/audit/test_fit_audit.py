@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 
 import pacbayes as pb
-from pacbayes._estimators.draw import draw_rows
+from pacbayes._learn.draw import draw_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -36,7 +36,7 @@ def held_out(monkeypatch):
         draws.append(draw_rows(*arguments))
         return draws[-1]
 
-    monkeypatch.setattr("pacbayes._estimators.staged.wrapper.draw_rows", recorded)
+    monkeypatch.setattr("pacbayes._learn.staged.wrapper.draw_rows", recorded)
     return lambda: draws[-1].shuffle.rows(len(draws[-1].shuffle) // 2)
 
 

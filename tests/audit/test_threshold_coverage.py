@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 import pacbayes as pb
-from pacbayes._certificates.audit import choice, walks
 from pacbayes._claims.audit import choosing
 from pacbayes._claims.audit.requirements import parsed
 from pacbayes._claims.audit.searching import Walker
+from pacbayes._results.audit import choice, walks
 from pacbayes.bounds._audit import walk
 from pacbayes.bounds._audit.proportions import two_proportions
 

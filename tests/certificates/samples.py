@@ -5,8 +5,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import pacbayes as pb
 from pacbayes import _certificates as c
-from pacbayes._certificates.evidence import AucEvidence
-from pacbayes._certificates.evidence.draw import DrawEvidence
+from pacbayes._results.evidence import AucEvidence
+from pacbayes._results.evidence.draw import DrawEvidence
 from pacbayes._statistics.summary import Summary
 
 

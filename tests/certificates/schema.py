@@ -12,11 +12,11 @@ from types import NoneType
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import pacbayes as pb
-from pacbayes._certificates import RESULTS
-from pacbayes._certificates.evidence import KINDS, Evidence
-from pacbayes._certificates.formats import FORMAT_VERSION
-from pacbayes._certificates.formats.codec import UNBOUNDED
 from pacbayes._remarks import Remark
+from pacbayes._results import RESULTS
+from pacbayes._results.evidence import KINDS, Evidence
+from pacbayes._results.formats import FORMAT_VERSION
+from pacbayes._results.formats.codec import UNBOUNDED
 
 PUBLISHED = Path(pb.__file__).with_name("certificate.schema.json")
 SAMPLES = Path(__file__).parents[1] / "formats"

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pacbayes as pb
-from pacbayes._certificates.evidence import AucEvidence
+from pacbayes._results.evidence import AucEvidence
 
 RNG = np.random.default_rng(0)
 EVIDENCE = AucEvidence.of(RNG.normal(1, size=100), RNG.normal(size=3000))

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import pacbayes as pb
 from pacbayes import _certificates as c
-from pacbayes._certificates.scope import confidence
-from pacbayes._certificates.storage import load_result
+from pacbayes._results.scope import confidence
+from pacbayes._results.storage import load_result
 from tests.certificates import schema
 from tests.certificates.samples import certificates
 

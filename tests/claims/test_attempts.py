@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pacbayes import InputError
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._data.attempts import Reducer
 
 
 def share(test, k):

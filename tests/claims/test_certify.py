@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pacbayes as pb
-from pacbayes._certificates import SampleEvidence
+from pacbayes._results import SampleEvidence
 
 pytestmark = pytest.mark.filterwarnings("ignore:The losses")
 UNIT = {"loss_range": (0, 1)}

@@ -8,8 +8,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import rel_entr, softmax
 
 import pacbayes as pb
-from pacbayes._certificates.evidence.posterior import INEQUALITIES, METHODS, evaluate
 from pacbayes._posteriors.finite import finite_kl
+from pacbayes._results.evidence.posterior import INEQUALITIES, METHODS, evaluate
 from pacbayes.bounds._coin_betting import regret_budget
 
 UNIT = {"loss_range": (0, 1)}

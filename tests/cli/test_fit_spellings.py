@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from pacbayes._estimators.splits import generator, shuffle_rows
+from pacbayes._learn.splits import generator, shuffle_rows
 
 
 def test_predict_reads_numbers_and_dates_as_the_training_file_wrote_them(cli, tmp_path):

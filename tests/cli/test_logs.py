@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pacbayes._certificates import Recipe
+from pacbayes._results import Recipe
 from pacbayes._workflows.logs import answers_by_model
 from pacbayes._workflows.reduction import Files
 from tests.readers.logs import (
@@ -238,7 +238,7 @@ def test_pooled_models(certify, tmp_path):
 def test_a_table_of_several_models(certify, compare, table, monkeypatch):
     rows = [(f"m{m}", q, (q + m) % 2) for m in range(93) for q in range(20)]
     path = table("long.csv", "model,question,ok", rows)
-    monkeypatch.setattr("pacbayes._readers.limits.CHUNK_BYTES", 999)
+    monkeypatch.setattr("pacbayes._read.limits.CHUNK_BYTES", 999)
     assert "93 values" in str(certify(path, "--score-column", "ok")["warnings"])
     one = certify(path, "--score-column", "ok", "--where", "model==m7")
     assert (one["n"], warned(one)) == (20, set())

@@ -16,7 +16,7 @@ import pytest
 import xlsxwriter
 
 from pacbayes import Certificate
-from pacbayes._readers import limits
+from pacbayes._read import limits
 
 SCORE = ("--score-column", "score", "--range", 0, 1)
 CLASSES = ("--target", "truth", "--prediction", "guess", "--loss", "zero-one")

@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils.estimator_checks import check_estimator
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
+from pacbayes._results import disagreements
 
 RANGE = (-6.0, 8.0)
 

@@ -15,8 +15,8 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
-from pacbayes._estimators.splits import generator, shuffle_rows
+from pacbayes._learn.splits import generator, shuffle_rows
+from pacbayes._results import disagreements
 
 LOSSES = ["zero-one", "brier"]
 

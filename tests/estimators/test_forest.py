@@ -13,8 +13,8 @@ from sklearn.ensemble import BaggingRegressor, RandomForestClassifier, RandomFor
 from sklearn.linear_model import LinearRegression
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
-from pacbayes._estimators.forest.weights import VoteStatistics, bennett_weights
+from pacbayes._learn.forest.weights import VoteStatistics, bennett_weights
+from pacbayes._results import disagreements
 
 METHODS = ("first-order", "tandem", "cantelli", "best-vote", "auto")
 

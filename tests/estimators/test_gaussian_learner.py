@@ -3,10 +3,10 @@ import pytest
 from scipy import optimize
 
 import pacbayes as pb
-from pacbayes._estimators.linear.gaussian_posterior import BoundProblem, ScaledPrior
-from pacbayes._estimators.linear.predictors import design
-from pacbayes._estimators.linear.prior_rows import Sample
 from pacbayes._experiments import datasets
+from pacbayes._learn.linear.gaussian_posterior import BoundProblem, ScaledPrior
+from pacbayes._learn.linear.predictors import design
+from pacbayes._learn.linear.prior_rows import Sample
 
 PRIOR = ScaledPrior(scale=0.2, weight=0.25)
 
@@ -20,7 +20,7 @@ def problem(sizes):
 
 @pytest.mark.parametrize("sizes", [np.ones(300, int), np.arange(200) % 5 + 1])
 def test_the_gradient_is_that_of_the_certified_bound(sizes, monkeypatch):
-    monkeypatch.setattr("pacbayes._estimators.linear.gaussian_posterior._BLOCK", 128)
+    monkeypatch.setattr("pacbayes._learn.linear.gaussian_posterior._BLOCK", 128)
     task, point = problem(sizes), np.random.default_rng(1).normal(size=8)
     numeric = optimize.approx_fprime(point, lambda p: task.objective(p, PRIOR)[0], 1e-7)
     assert task.objective(point, PRIOR)[1] == pytest.approx(numeric, abs=1e-7)

@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 
 from pacbayes import InputError
-from pacbayes._estimators.inputs import (
+from pacbayes._learn.inputs import (
     check_features,
     check_groups,
     check_labels,

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
 
 import pacbayes as pb
-from pacbayes._estimators.probe import require_row_by_row
-from pacbayes._estimators.staged.default_classifier import default_classifier
-from pacbayes._estimators.staged.default_regressor import default_regressor
+from pacbayes._learn.probe import require_row_by_row
+from pacbayes._learn.staged.default_classifier import default_classifier
+from pacbayes._learn.staged.default_regressor import default_regressor
 
 RNG = np.random.default_rng(0)
 X = RNG.random((300, 3))

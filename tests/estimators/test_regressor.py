@@ -21,9 +21,9 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
-from pacbayes._estimators.splits import generator, shuffle_rows
-from pacbayes._estimators.staged.default_regressor import default_regressor, share_trials
+from pacbayes._learn.splits import generator, shuffle_rows
+from pacbayes._learn.staged.default_regressor import default_regressor, share_trials
+from pacbayes._results import disagreements
 
 UNIT = (0, 1)
 
@@ -105,7 +105,7 @@ def test_a_hold_outs_ceiling_comes_from_training_rows_and_tightens_the_bound():
 
 
 def test_the_default_model_shares_trials_with_later_stages_only(monkeypatch):
-    monkeypatch.setattr("pacbayes._estimators.staged.trees.ROUNDS", (2,))
+    monkeypatch.setattr("pacbayes._learn.staged.trees.ROUNDS", (2,))
     X, y = wave(500)
     models, tried = [default_regressor().set_params(random_state=0) for _ in range(5)], []
 

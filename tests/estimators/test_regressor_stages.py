@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pacbayes._certificates import Scope, issue
-from pacbayes._estimators.splits import Shuffle
-from pacbayes._estimators.staged.stages import Forecasts, schedule, score_stages
+from pacbayes._learn.splits import Shuffle
+from pacbayes._learn.staged.stages import Forecasts, schedule, score_stages
+from pacbayes._results import Scope, issue
 
 
 def play(y, cuts, guesses, delta=0.05, ceiling=1.0):

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pacbayes import InputError
-from pacbayes._estimators.inputs import check_groups
-from pacbayes._estimators.splits import generator, shuffle_rows
+from pacbayes._learn.inputs import check_groups
+from pacbayes._learn.splits import generator, shuffle_rows
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=40), st.integers(0, 99), st.data())

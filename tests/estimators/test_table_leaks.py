@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pacbayes._estimators.tabular.leaks import leak_warnings
+from pacbayes._learn.tabular.leaks import leak_warnings
 
 
 def named(columns, y, target="y", classify=False):

@@ -18,10 +18,10 @@ from sklearn.ensemble import (
 from sklearn.linear_model import Ridge
 
 from pacbayes import InputError
-from pacbayes._estimators.saved import archive, export, parts
-from pacbayes._estimators.saved.model import _KINDS, FORMAT_VERSION, Model
-from pacbayes._estimators.staged.default_regressor import default_regressor
-from pacbayes._estimators.sums import mean_and_quantile
+from pacbayes._learn.saved import archive, export, parts
+from pacbayes._learn.saved.model import _KINDS, FORMAT_VERSION, Model
+from pacbayes._learn.staged.default_regressor import default_regressor
+from pacbayes._learn.sums import mean_and_quantile
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("models-v*/*/model.skops"))
 RNG = np.random.default_rng(0)
@@ -58,7 +58,7 @@ def test_the_quantile_of_a_forest_is_numpys(level, trees):
 
 @pytest.mark.parametrize("rows_for_top", [1, 10**6])
 def test_a_forest_agrees_even_on_its_thresholds(monkeypatch, rows_for_top):
-    monkeypatch.setattr("pacbayes._estimators.saved.trees._ROWS_FOR_TOP", rows_for_top)
+    monkeypatch.setattr("pacbayes._learn.saved.trees._ROWS_FOR_TOP", rows_for_top)
     forest = ExtraTreesClassifier(90, max_depth=8, random_state=0).fit(X, RNG.integers(3, size=400))
     edges = np.array([[tree.tree_.threshold[0]] * 3 for tree in forest])
     rows = np.vstack([NEW, edges])

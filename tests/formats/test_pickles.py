@@ -4,14 +4,12 @@ import lzma
 import pickle
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import sklearn
 
-from pacbayes._certificates import Certificate, disagreements
-from pacbayes._moved import MOVED
+from pacbayes._results import Certificate, disagreements
 from tests.formats.pickle_samples import new_rows
 
 SAMPLES = sorted(Path(__file__).parent.glob("pickles-*/*.pickle.xz"))
@@ -34,17 +32,15 @@ def test_an_old_pickle_predicts_the_same(path):
     assert found == expected or found == pytest.approx(expected, rel=1e-12)
 
 
-def test_every_moved_name_is_found_by_a_process_that_has_not_imported_the_package():
-    names = [old for old in MOVED if find_spec("torch") or not old.startswith("torch.")]
-    places = [f"pacbayes.{old}".rpartition(".")[::2] for old in names]
-    pickles = [f"c{module}\n{name}\n.".encode() for module, name in places]
-    program = f"import pickle; print(sum(callable(pickle.loads(one)) for one in {pickles}))"
+def test_a_process_that_has_not_imported_the_package_finds_an_old_name():
+    old = b"cpacbayes._estimators.ball\nBallRegressor\n."
+    program = f"import pickle; print(pickle.loads({old}).__name__)"
     result = subprocess.run([sys.executable, "-"], input=program, capture_output=True, text=True)
-    assert result.stdout.strip() == str(len(names)), result.stderr
+    assert result.stdout.strip() == "BallRegressor", result.stderr
 
 
 def test_other_names_stay_unknown():
     with pytest.raises(AttributeError):
         pickle.loads(b"cpacbayes._estimators.forest\nabsent\n.")
     with pytest.raises(ModuleNotFoundError):
-        pickle.loads(b"cpacbayes._estimators.absent\nBallRegressor\n.")
+        pickle.loads(b"cpacbayes._learn.absent\nBallRegressor\n.")

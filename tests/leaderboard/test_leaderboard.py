@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import pacbayes as pb
-from pacbayes._certificates.leaderboard import board as issuing
 from pacbayes._report import render
+from pacbayes._results.leaderboard import board as issuing
 
 UNIT = {"score_range": (0, 1)}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pacbayes._readers import ReadOptions, limits, read_table
+from pacbayes._read import ReadOptions, limits, read_table
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from pacbayes import InputError
 from pacbayes._cli.shared.reading import with_reading
-from pacbayes._readers import ReadOptions, limits, open_partitions, read_table
+from pacbayes._read import ReadOptions, limits, open_partitions, read_table
 
 TABLE = [["id", "loss"], ["a", 0.1234567890123456], ["b", 1e-12], ["c", 1]]
 LOSS = [row[1] for row in TABLE[1:]]

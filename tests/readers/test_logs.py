@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pacbayes import InputError
-from pacbayes._readers import limits, read_table
-from pacbayes._readers.logs import log_files
-from pacbayes._readers.logs.questions import same_questions
+from pacbayes._read import limits, read_table
+from pacbayes._read.logs import log_files
+from pacbayes._read.logs.questions import same_questions
 from tests.readers.logs import (
     DATE,
     as_archive,

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pacbayes import InputError
-from pacbayes._readers import open_partitions, read_table
+from pacbayes._read import open_partitions, read_table
 
 pytestmark = pytest.mark.usefixtures("tiny_chunks")
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from pacbayes import InputError
-from pacbayes._readers import ReadOptions, limits, open_partitions, read_table
+from pacbayes._read import ReadOptions, limits, open_partitions, read_table
 from pacbayes._remarks import Caution
 
 PASSES = [(f"q{i}", int(i % 5 != 2)) for i in range(40)]  # 32 right.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pacbayes import InputError
-from pacbayes._readers import ReadOptions, read_table
+from pacbayes._read import ReadOptions, read_table
 
 NAN = float("nan")
 LOSS = [0.25, 1.5, 0.125]

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
+from pacbayes._results import disagreements
 
 torch = pytest.importorskip("torch")
 pbt = pytest.importorskip("pacbayes.torch")

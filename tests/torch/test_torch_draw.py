@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
+from pacbayes._results import disagreements
 
 torch = pytest.importorskip("torch")
 pbt = pytest.importorskip("pacbayes.torch")
@@ -84,7 +84,7 @@ def test_a_draw_is_rounded_to_the_nearest_number():
 
 def test_the_price_keeps_delta_against_the_worst_posterior():
     """Under the prior a p-value u is uniform. The posterior goes where the bound would fail."""
-    from pacbayes._certificates.evidence.draw import complexity_of_a_draw
+    from pacbayes._results.evidence.draw import complexity_of_a_draw
 
     with mpmath.workdps(40):
         for s in (-3.0, 0.0, 1e-9, 2.5, 1e4):

@@ -6,7 +6,7 @@ import math
 import pytest
 
 import pacbayes as pb
-from pacbayes._certificates import disagreements
+from pacbayes._results import disagreements
 
 torch = pytest.importorskip("torch")
 pbt = pytest.importorskip("pacbayes.torch")

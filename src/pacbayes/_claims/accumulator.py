@@ -5,10 +5,10 @@ from warnings import warn
 
 import numpy as np
 
-from pacbayes._certificates import Certificate, Result, Side
 from pacbayes._claims.mean import Bounding, Subject, certify_mean
 from pacbayes._errors import InputError
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Result, Side
 from pacbayes._statistics.arrays import as_design, as_matrix, column_names, is_boolean
 from pacbayes._statistics.groups import GroupSums
 from pacbayes._statistics.screening import Batch, Rows, Rules, screen, stacked

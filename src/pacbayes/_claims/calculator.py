@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from pacbayes import bounds
-from pacbayes._certificates.evidence import posterior
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_between, check_choice, check_count, check_delta
 from pacbayes._numerics.rounding import round_up
+from pacbayes._results.evidence import posterior
 
 _FLAGS = {
     "sample_variance": "--variance",

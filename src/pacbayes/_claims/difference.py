@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from pacbayes._certificates import Certificate, issue
 from pacbayes._claims import mean
 from pacbayes._claims.mean import Bounding, Subject
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, issue
 from pacbayes._statistics.pairs import Differences
 from pacbayes._statistics.screening import Rules
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Certificate, Provenance, Scope, issue
 from pacbayes._claims.mean import Bounding, Subject, evidence_of, method_for, observations, screened
 from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Provenance, Scope, issue
 from pacbayes._statistics.screening import Batch, Design, Rules, screen
 from pacbayes._statistics.tally import Tally
 

@@ -5,9 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pacbayes._certificates import Certificate, issue
-from pacbayes._certificates.evidence import JudgeEvidence
-from pacbayes._certificates.evidence.judge import RANDOM_LABELS
 from pacbayes._claims import mean
 from pacbayes._claims.mean import Bounding, Subject
 from pacbayes._diagnostics.labelling import (
@@ -18,6 +15,9 @@ from pacbayes._diagnostics.labelling import (
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_count
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, issue
+from pacbayes._results.evidence import JudgeEvidence
+from pacbayes._results.evidence.judge import RANDOM_LABELS
 from pacbayes._statistics import correction
 from pacbayes._statistics.judge import JudgedTally, Judgements, tallied
 from pacbayes._statistics.screening import Rules

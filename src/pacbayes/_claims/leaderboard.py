@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Leaderboard
-from pacbayes._certificates.leaderboard.board import issue_leaderboard, shares_of
-from pacbayes._certificates.leaderboard.evidence import Leads, Scoring, Sums
 from pacbayes._claims import mean
 from pacbayes._claims.audit.entries import natural
 from pacbayes._claims.audit.records import NO_SUBGROUP, check_subgroups
@@ -18,6 +15,9 @@ from pacbayes._diagnostics.shape import candidate_warnings
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes._progress import progress
+from pacbayes._results import Leaderboard
+from pacbayes._results.leaderboard.board import issue_leaderboard, shares_of
+from pacbayes._results.leaderboard.evidence import Leads, Scoring, Sums
 from pacbayes._statistics.groups import GroupSums
 from pacbayes._statistics.labels import factorise, is_missing
 from pacbayes._statistics.screening import Design, Rows, Rules

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Certificate, Provenance, SampleEvidence, Scope, issue
-from pacbayes._certificates.evidence import JudgeEvidence, StrataEvidence
-from pacbayes._certificates.evidence.base import Picked
-from pacbayes._certificates.evidence.sample import FOR_UNEQUAL_MEANS
 from pacbayes._diagnostics.shape import candidate_warnings, group_warnings, shape_warnings
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_choice, check_delta, check_non_negative
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Provenance, SampleEvidence, Scope, issue
+from pacbayes._results.evidence import JudgeEvidence, StrataEvidence
+from pacbayes._results.evidence.base import Picked
+from pacbayes._results.evidence.sample import FOR_UNEQUAL_MEANS
 from pacbayes._statistics.screening import Rules
 from pacbayes._statistics.tally import Tally
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from pacbayes._certificates import Side
-from pacbayes._certificates.budget import take
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_between, check_delta
 from pacbayes._numerics.types import Floats
+from pacbayes._results import Side
+from pacbayes._results.budget import take
 from pacbayes._statistics.screening import Rules
 from pacbayes._statistics.summary import GRID
 from pacbayes.bounds._gaffke import gaffke_quantile

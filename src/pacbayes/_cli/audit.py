@@ -9,7 +9,7 @@ from pacbayes._cli.shared.reading import with_reading
 from pacbayes._errors import InputError
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 _Predictions = Annotated[
     list[str] | None,
@@ -109,7 +109,7 @@ def audit(
     pacbayes audit test.csv --target y --prediction p --choose-threshold --require 'precision>=0.9'
     pacbayes audit test.csv --target price --prediction model --metric error@0.95
     """
-    from pacbayes._certificates import Recipe
+    from pacbayes._results import Recipe
     from pacbayes._workflows.auditing.files import audit_files
     from pacbayes._workflows.recipes import stored_options
 

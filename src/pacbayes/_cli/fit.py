@@ -26,7 +26,7 @@ from pacbayes._cli.shared.delivery import Delivery
 from pacbayes._cli.shared.reading import with_reading
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
 ModelOut = Annotated[
@@ -103,7 +103,7 @@ def fit(
     pacbayes fit visits.xlsx --target outcome --classify --groups patient
     pacbayes fit loans.csv --target default --classify --by sex --require 'recall>=0.6'
     """
-    from pacbayes._readers import read_table
+    from pacbayes._read import read_table
     from pacbayes._workflows.fitting.dataset import Request
     from pacbayes._workflows.fitting.training import fit_table
 

@@ -8,7 +8,7 @@ from pacbayes._cli.shared.delivery import Delivery
 from pacbayes._cli.shared.reading import with_reading
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 _Scores = Annotated[
     list[str] | None,
@@ -92,7 +92,7 @@ def leaderboard(
     pacbayes leaderboard scores.csv --model-column model --on id --score-column acc --range 0 1
     pacbayes leaderboard scores.csv --range 0 1 --complete --strata task
     """
-    from pacbayes._certificates import Recipe
+    from pacbayes._results import Recipe
     from pacbayes._workflows.ranking.files import leaderboard_files
     from pacbayes._workflows.recipes import stored_options
 

@@ -13,7 +13,7 @@ from pacbayes._cli.shared.reading import with_reading
 from pacbayes._files import REPORT_FILE
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 
 @with_reading
@@ -69,10 +69,10 @@ def monitor(
     \b
     pacbayes monitor run batches/*.csv
     """
-    from pacbayes._certificates import display
-    from pacbayes._certificates.monitor import wording
-    from pacbayes._certificates.storage import result_file
     from pacbayes._report import render
+    from pacbayes._results import display
+    from pacbayes._results.monitor import wording
+    from pacbayes._results.storage import result_file
     from pacbayes._workflows.monitoring.run import Options, monitor_files
 
     options = Options(

@@ -58,8 +58,8 @@ def plan(
     pacbayes plan --margin 0.01 --mean 0.9 --score
     pacbayes plan --difference 0.02 --disagreement 0.15 --power 0.8
     """
-    from pacbayes._certificates.scope import confidence
     from pacbayes._claims.plan import plan as rows_needed
+    from pacbayes._results.scope import confidence
 
     gap = difference if margin is None else margin
     if gap is None or None not in (margin, difference):

@@ -13,7 +13,7 @@ from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE, write_files
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 
 @with_reading
@@ -44,7 +44,7 @@ def predict(
     The certificate covers the column `prediction`, on rows like the training rows. Columns with
     unseen values or many gaps get a warning.
     """
-    from pacbayes._certificates.storage import load_result, result_file
+    from pacbayes._results.storage import load_result, result_file
     from pacbayes._workflows.fitting.features import stated_notation
     from pacbayes._workflows.fitting.predicting import load_model, predict_table, read_rows
     from pacbayes._workflows.fitting.spreadsheet import as_csv

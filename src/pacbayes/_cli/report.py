@@ -29,10 +29,10 @@ def report(
 
     For a PDF, print the page from a browser.
     """
-    from pacbayes._certificates import disagreements, display
-    from pacbayes._certificates.monitor import wording
-    from pacbayes._certificates.storage import load_result, result_file
     from pacbayes._report import render
+    from pacbayes._results import disagreements, display
+    from pacbayes._results.monitor import wording
+    from pacbayes._results.storage import load_result, result_file
     from pacbayes._workflows.monitoring.store import load_history
 
     certificate, source = load_result(path), result_file(path)

@@ -35,7 +35,7 @@ def verify(
     \b
     pacbayes verify run --data test.csv
     """
-    from pacbayes._certificates.storage import load_result, models_beside
+    from pacbayes._results.storage import load_result, models_beside
     from pacbayes._workflows.verify import verify_result
 
     stored = load_result(path)

@@ -9,7 +9,7 @@ import numpy as np
 from pacbayes._errors import InputError
 from pacbayes._experiments.download import cached
 from pacbayes._numerics.types import Floats
-from pacbayes._readers import read_table
+from pacbayes._read import read_table
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Side
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results import Side
 
 Column: TypeAlias = NDArray[Any]
 
@@ -63,7 +63,7 @@ class Metric:
     better : which way is better, if either is.
     binary : whether every value is, by definition, at one end of the range.
     condition : the rows that it averages over, if not all.
-    transform : a rising function of the mean that gives the metric; see `_certificates.audit`.
+    transform : a rising function of the mean that gives the metric; see `_results.audit`.
     summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; or "quantile", at
         ``level``.
     root : whether a certificate also shows the square root.

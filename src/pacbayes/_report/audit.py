@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from pacbayes._certificates import Audit
-from pacbayes._certificates.audit import wording
-from pacbayes._certificates.audit.audit import Picture
-from pacbayes._certificates.audit.targets import Claim, split_suffix
 from pacbayes._report.intervals import Axis, Interval
+from pacbayes._results import Audit
+from pacbayes._results.audit import wording
+from pacbayes._results.audit.audit import Picture
+from pacbayes._results.audit.targets import Claim, split_suffix
 
 # Across the curve, from a limit as a percentage, and 100 minus that.
 _LINES = {"recall": "M{0:g} 0V100", "precision": "M0 {1:g}H100", "answered-error": "M0 {0:g}H100"}

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pacbayes._certificates import Certificate
-from pacbayes._certificates.certificate import observed
 from pacbayes._report.margin import margin_parts
+from pacbayes._results import Certificate
+from pacbayes._results.certificate import observed
 
 _FACTORS = (2, 4, 10)
 

@@ -3,9 +3,9 @@
 from itertools import groupby
 from typing import Any
 
-from pacbayes._certificates import Leaderboard
-from pacbayes._certificates.leaderboard import wording
 from pacbayes._report.intervals import Axis
+from pacbayes._results import Leaderboard
+from pacbayes._results.leaderboard import wording
 
 _TASKS_A_TABLE = 7
 _NAMED_ROWS = 60

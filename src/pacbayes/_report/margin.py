@@ -1,6 +1,6 @@
 """Where a bound's margin comes from. It explains; it certifies nothing."""
 
-from pacbayes._certificates import Certificate
+from pacbayes._results import Certificate
 
 
 def margin_parts(certificate: Certificate) -> list[tuple[str, float]]:

@@ -6,11 +6,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pacbayes._certificates import Result, display
-from pacbayes._certificates.monitor.state import History
-from pacbayes._certificates.scope import confidence
 from pacbayes._numerics.rounding import digits_up
 from pacbayes._report import audit, certificate, leaderboard, monitor
+from pacbayes._results import Result, display
+from pacbayes._results.monitor.state import History
+from pacbayes._results.scope import confidence
 from pacbayes._terminal import printable
 
 # Each kind of result has a template of its name, and a function that gives what that needs.

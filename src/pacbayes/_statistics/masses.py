@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from pacbayes._certificates.evidence import WeightedEvidence
 from pacbayes._numerics.types import Floats, Ints
+from pacbayes._results.evidence import WeightedEvidence
 from pacbayes._statistics.summary import GRID
 
 _FINEST = 2**30

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from pacbayes._certificates.evidence.policy import PolicyEvidence, Weighing
 from pacbayes._diagnostics.weights import WeightSums
 from pacbayes._numerics.types import Floats, Ints
+from pacbayes._results.evidence.policy import PolicyEvidence, Weighing
 from pacbayes.bounds._policy import SLOPES
 
 _GRID = 2**24

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Side
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_choice, check_count, check_range
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results import Side
 from pacbayes._statistics.fingerprint import Fingerprint
 from pacbayes._statistics.labels import gaps_in, joined
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from pacbayes._certificates import SampleEvidence
 from pacbayes._numerics.types import Floats, Ints
+from pacbayes._results import SampleEvidence
 
 GRID = 2**17  # Losses are rounded up to multiples of 1/GRID of their range.
 

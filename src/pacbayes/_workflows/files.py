@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pacbayes._certificates import Certificate, Provenance, Recipe
 from pacbayes._claims.difference import certify_difference
 from pacbayes._claims.judge import certify_judged
 from pacbayes._claims.mean import Bounding, certify_mean
 from pacbayes._errors import InputError
-from pacbayes._readers.files import expand
+from pacbayes._read.files import expand
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Provenance, Recipe
 from pacbayes._workflows import logs, pairing, selection
 from pacbayes._workflows.questions.outcome import Outcome
 from pacbayes._workflows.recipes import completed, value_columns, with_attempts

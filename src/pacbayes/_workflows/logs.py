@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Recipe
 from pacbayes._claims.mean import Subject
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._readers.logs.questions import same_questions
-from pacbayes._readers.logs.tables import facts_of, frame_of
-from pacbayes._readers.names import listing
+from pacbayes._read import Table
+from pacbayes._read.logs.questions import same_questions
+from pacbayes._read.logs.tables import facts_of, frame_of
+from pacbayes._read.names import listing
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
 from pacbayes._statistics.judge import refuse_with_judge
 from pacbayes._workflows import pairing, selection
 from pacbayes._workflows.questions import runs

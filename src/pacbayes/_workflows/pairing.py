@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Recipe
 from pacbayes._claims.mean import Subject
+from pacbayes._data.attempts import Reducer
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._readers.joining import join_tables
-from pacbayes._readers.names import fold
+from pacbayes._read import Table
+from pacbayes._read.joining import join_tables
+from pacbayes._read.names import fold
 from pacbayes._remarks import Remark
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._results import Recipe
 from pacbayes._statistics.labels import factorise
 from pacbayes._workflows import selection
 from pacbayes._workflows.questions.answers import answers_of

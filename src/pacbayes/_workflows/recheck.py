@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pacbayes._certificates import Certificate, Leaderboard, Recipe, Result
-from pacbayes._certificates.verify import Findings, differences, is_current
 from pacbayes._errors import InputError
 from pacbayes._files import sha256_of_file
-from pacbayes._readers.files import expand
-from pacbayes._readers.summaries.verdict import UnclearRowsError
+from pacbayes._read.files import expand
+from pacbayes._read.summaries.verdict import UnclearRowsError
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Leaderboard, Recipe, Result
+from pacbayes._results.verify import Findings, differences, is_current
 from pacbayes._statistics.arrays import fingerprint_of
 from pacbayes._statistics.summary import GRID
 from pacbayes._workflows.auditing.files import audit_files

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from pacbayes._certificates import Recipe
+from pacbayes._data.attempts import Reducer
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric, canonical, metric_named
 from pacbayes._numerics.checks import check_range
-from pacbayes._readers import ReadOptions, Table
-from pacbayes._readers.names import listing
+from pacbayes._read import ReadOptions, Table
+from pacbayes._read.names import listing
 from pacbayes._remarks import Remark
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._results import Recipe
 from pacbayes._statistics.judge import refuse_with_judge
 from pacbayes._statistics.screening import Design, range_required
 from pacbayes._workflows import selection

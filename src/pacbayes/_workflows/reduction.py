@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._certificates import DataFile, Recipe
 from pacbayes._diagnostics.columns import EXAMINED_ROWS, is_id_like, table_warnings
 from pacbayes._errors import InputError
 from pacbayes._progress import progress
-from pacbayes._readers import Partition, Table, open_partitions
+from pacbayes._read import Partition, Table, open_partitions
 from pacbayes._remarks import Caution, Remark
+from pacbayes._results import DataFile, Recipe
 from pacbayes._workflows import selection
 from pacbayes._workflows.recipes import read_options
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Recipe, Side
 from pacbayes._claims.mean import Subject
 from pacbayes._diagnostics.classes import MOST_CLASSES, class_warnings
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric, canonical
 from pacbayes._numerics.checks import check_range
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold
+from pacbayes._read import Table
+from pacbayes._read.names import fold
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe, Side
 from pacbayes._statistics.judge import JudgedTally
 from pacbayes._statistics.pairs import Differences
 from pacbayes._statistics.screening import (

@@ -13,7 +13,7 @@ from pacbayes._cells.labels import canonical
 from pacbayes._cells.numerals import Mark
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools
-from pacbayes._readers import Table
+from pacbayes._read import Table
 from pacbayes._remarks import Remark
 
 _FORM = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=)\s*(.+?)\s*", re.DOTALL)

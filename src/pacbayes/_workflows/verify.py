@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pacbayes._certificates import Certificate, Result, disagreements
-from pacbayes._certificates.storage import load_result, models_beside, result_file
-from pacbayes._certificates.verify import Findings
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILES, sha256_of_file
+from pacbayes._results import Certificate, Result, disagreements
+from pacbayes._results.storage import load_result, models_beside, result_file
+from pacbayes._results.verify import Findings
 from pacbayes._terminal import printable
 from pacbayes._workflows.monitoring.store import check_monitor
 

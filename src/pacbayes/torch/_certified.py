@@ -12,12 +12,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from pacbayes._certificates import Certificate
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, NETWORK_FILE, sha256_of_file, write_files
-from pacbayes._moved import renamed
+from pacbayes._legacy.pickles import renamed
 from pacbayes._numerics import checks
 from pacbayes._progress import progress
+from pacbayes._results import Certificate
 from pacbayes._terminal import printable
 from pacbayes.torch._checkpoint import decode, encode, under
 from pacbayes.torch._data.batches import Signature, require_finite_rows, rows_in, select

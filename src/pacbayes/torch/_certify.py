@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pacbayes._certificates import Provenance, Scope, issue
 from pacbayes._claims.accumulator import announced
 from pacbayes._diagnostics.columns import COPIES, table_warnings
 from pacbayes._diagnostics.order import Trace
 from pacbayes._errors import InputError
 from pacbayes._numerics import checks
 from pacbayes._remarks import Remark
+from pacbayes._results import Provenance, Scope, issue
 from pacbayes.torch._certified import CertifiedNetwork, Saved
 from pacbayes.torch._data.batches import Index
 from pacbayes.torch._data.loaders import Data

@@ -8,7 +8,9 @@ from itertools import pairwise
 import numpy as np
 from torch import nn
 
-from pacbayes._certificates import (
+from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results import (
     Evidence,
     MonteCarlo,
     PosteriorEvidence,
@@ -16,9 +18,7 @@ from pacbayes._certificates import (
     RecursiveStage,
     SampleEvidence,
 )
-from pacbayes._certificates.evidence.draw import DrawEvidence
-from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.evidence.draw import DrawEvidence
 from pacbayes._statistics.summary import Summary
 from pacbayes.torch._data.batches import Index
 from pacbayes.torch._job import Job

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbayes._errors import InputError
-from pacbayes._moved import renamed
+from pacbayes._legacy.pickles import renamed
 from pacbayes.torch._kl import gaussian_kl, kl_inverse_upper
 from pacbayes.torch._running.flat import Flattening
 from pacbayes.torch._running.modules import diverged, private_copy, require_finite

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates.evidence import BlendEvidence, StrataEvidence
-from pacbayes._certificates.evidence.blend import Ingredient
 from pacbayes._claims.audit.classes import Classes, on_classes
 from pacbayes._claims.audit.entries import Entries
 from pacbayes._claims.audit.outcomes import NEGATIVE
@@ -15,6 +13,8 @@ from pacbayes._claims.audit.request import Request
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
 from pacbayes._numerics.types import Bools
+from pacbayes._results.evidence import BlendEvidence, StrataEvidence
+from pacbayes._results.evidence.blend import Ingredient
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from pacbayes._certificates import Audit
-from pacbayes._certificates.audit.choice import Choice, Plan, aim_of
-from pacbayes._certificates.audit.measurement import Measurement
-from pacbayes._certificates.audit.walks import as_counts
-from pacbayes._certificates.gate import Requirement
 from pacbayes._claims.audit import requirements
 from pacbayes._claims.audit.classes import Classes
 from pacbayes._claims.audit.cuts import Cuts
@@ -22,6 +17,11 @@ from pacbayes._claims.audit.searching import Survey, Walker
 from pacbayes._claims.mean import Subject
 from pacbayes._numerics.types import Ints
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit
+from pacbayes._results.audit.choice import Choice, Plan, aim_of
+from pacbayes._results.audit.measurement import Measurement
+from pacbayes._results.audit.walks import as_counts
+from pacbayes._results.gate import Requirement
 
 _MOST_TRIES = 24
 _INFINITE = Remark(

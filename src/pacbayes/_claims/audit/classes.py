@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._certificates.audit.targets import split_suffix
 from pacbayes._claims.audit.entries import natural
 from pacbayes._claims.audit.kinds import are_graded
 from pacbayes._claims.audit.outcomes import NEGATIVE
@@ -18,6 +17,7 @@ from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
 from pacbayes._metrics.classes import unquoted
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.audit.targets import split_suffix
 
 
 @dataclass(frozen=True)

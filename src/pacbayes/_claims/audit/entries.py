@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Evidence
 from pacbayes._numerics.types import Floats, Ints
+from pacbayes._results import Evidence
 from pacbayes._statistics.masses import Masses
 from pacbayes._statistics.summary import Summary
 

@@ -8,9 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._certificates import Audit, Certificate, annotate
-from pacbayes._certificates.audit.audit import with_certificate
-from pacbayes._certificates.gate import check_gate
 from pacbayes._claims.audit import kinds, requirements
 from pacbayes._claims.audit.classes import require_positive
 from pacbayes._claims.audit.columns import as_text, named_columns, text_of
@@ -23,6 +20,9 @@ from pacbayes._claims.mean import Subject
 from pacbayes._diagnostics.order import Trace
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Floats
+from pacbayes._results import Audit, Certificate, annotate
+from pacbayes._results.audit.audit import with_certificate
+from pacbayes._results.gate import check_gate
 from pacbayes._statistics.screening import Design, Rules
 
 Rows = NDArray[np.intp]

@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates.audit.measurement import TRANSFORMS, Measurement, Ranks
-from pacbayes._certificates.audit.targets import split_suffix
-from pacbayes._certificates.evidence import AucEvidence
 from pacbayes._claims.audit import blends
 from pacbayes._claims.audit.classes import Classes, on_classes
 from pacbayes._claims.audit.entries import Entries, subgroups_of
@@ -20,6 +17,9 @@ from pacbayes._claims.audit.request import Request
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
 from pacbayes._numerics.types import Bools, Floats
+from pacbayes._results.audit.measurement import TRANSFORMS, Measurement, Ranks
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.evidence import AucEvidence
 from pacbayes._statistics.tally import too_large
 
 _MOST_MEASUREMENTS = 5_000

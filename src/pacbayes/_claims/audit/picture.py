@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates.audit.audit import Picture
 from pacbayes._claims.audit.measuring import Measurer
+from pacbayes._results.audit.audit import Picture
 
 _MOST_DRAWN_CLASSES = 30
 _CURVE_POINTS = 200

@@ -6,11 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Audit
-from pacbayes._certificates.audit.audit import issue_audit
-from pacbayes._certificates.audit.choice import Choice
-from pacbayes._certificates.audit.wording import exactly, is_abstention
-from pacbayes._certificates.scope import Population
 from pacbayes._claims.audit import requirements
 from pacbayes._claims.audit.classes import Classes
 from pacbayes._claims.audit.entries import Entries
@@ -22,6 +17,11 @@ from pacbayes._claims.mean import Subject, unseen
 from pacbayes._diagnostics.classes import class_warnings
 from pacbayes._diagnostics.shape import group_warnings
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit
+from pacbayes._results.audit.audit import issue_audit
+from pacbayes._results.audit.choice import Choice
+from pacbayes._results.audit.wording import exactly, is_abstention
+from pacbayes._results.scope import Population
 
 
 def audit_predictions(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from pacbayes._certificates.audit.targets import split_suffix
-from pacbayes._certificates.gate import Requirement, check_gate
 from pacbayes._claims.audit.requirements import needs_subgroups, parsed
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric, canonical, metric_named
 from pacbayes._numerics.checks import check_inside_unit, check_range
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.gate import Requirement, check_gate
 from pacbayes._statistics.screening import Rules
 
 # Predictions are classes, scores of the positive class, a probability for each class, or numbers.

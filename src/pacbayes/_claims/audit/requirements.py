@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
-from pacbayes._certificates.audit.measurement import Measurement, subgroup_among
-from pacbayes._certificates.audit.targets import Target, other_side, split_suffix
-from pacbayes._certificates.gate import Requirement
 from pacbayes._errors import InputError
 from pacbayes._remarks import Remark
+from pacbayes._results.audit.measurement import Measurement, subgroup_among
+from pacbayes._results.audit.targets import Target, other_side, split_suffix
+from pacbayes._results.gate import Requirement
 
 _FORM = re.compile(
     r"(?P<name>[^\[]*?)\s*(?:\[(?P<subgroup>.*)\])?\s*(?P<sign>[<>]=?)\s*"

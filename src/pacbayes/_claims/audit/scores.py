@@ -7,17 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Certificate, Evidence, SampleEvidence
-from pacbayes._certificates.audit.audit import issue_audit
-from pacbayes._certificates.audit.measurement import Measurement
-from pacbayes._certificates.audit.targets import split_suffix
-from pacbayes._certificates.scope import Population
 from pacbayes._claims.audit import requirements
 from pacbayes._claims.audit.entries import MOST_LEVELS, natural, subgroups_of
 from pacbayes._claims.audit.records import NO_SUBGROUP, check_subgroups, subgroups_in
 from pacbayes._claims.judge import certify_judged
 from pacbayes._claims.mean import Bounding, Subject, certify_mean
 from pacbayes._errors import InputError
+from pacbayes._results import Audit, Certificate, Evidence, SampleEvidence
+from pacbayes._results.audit.audit import issue_audit
+from pacbayes._results.audit.measurement import Measurement
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.scope import Population
 from pacbayes._statistics.judge import JudgedTally
 from pacbayes._statistics.screening import Batch, Rules, screen
 from pacbayes._statistics.summary import Summary

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pacbayes._certificates.audit.measurement import TRANSFORMS
-from pacbayes._certificates.audit.targets import split_suffix
-from pacbayes._certificates.audit.walks import Route, Walk, as_counts
-from pacbayes._certificates.gate import Requirement
 from pacbayes._claims.audit.classes import Classes, on_classes
 from pacbayes._claims.audit.cuts import Cuts
 from pacbayes._claims.audit.request import Request
 from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._results.audit.measurement import TRANSFORMS
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.walks import Route, Walk, as_counts
+from pacbayes._results.gate import Requirement
 from pacbayes.bounds._audit.walk import Start
 
 _SURVEYED = 1000  # Thresholds, evenly among the positive rows and again among the negative ones.

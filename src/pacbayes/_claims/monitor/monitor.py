@@ -5,11 +5,11 @@ from warnings import warn
 
 import numpy as np
 
-from pacbayes._certificates import Side
-from pacbayes._certificates.monitor.watch import scaled_limit
 from pacbayes._claims.monitor.observations import Observations, Step, step_in_order
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import as_floats, check_delta
+from pacbayes._results import Side
+from pacbayes._results.monitor.watch import scaled_limit
 from pacbayes._statistics.arrays import as_design, as_matrix
 from pacbayes._statistics.moments import refuse_unfit
 from pacbayes._statistics.screening import Rules, beside_position, by_position, screen_design

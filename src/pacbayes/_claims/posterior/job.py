@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pacbayes._certificates import (
+from pacbayes._claims.posterior.search import best_posterior
+from pacbayes._errors import InputError
+from pacbayes._numerics.checks import check_delta, check_weights
+from pacbayes._numerics.types import Floats
+from pacbayes._posteriors.finite import finite_kl
+from pacbayes._remarks import Remark
+from pacbayes._results import (
     Certificate,
     PosteriorEvidence,
     Provenance,
@@ -16,13 +22,7 @@ from pacbayes._certificates import (
     Wager,
     issue,
 )
-from pacbayes._certificates.evidence import posterior as methods
-from pacbayes._claims.posterior.search import best_posterior
-from pacbayes._errors import InputError
-from pacbayes._numerics.checks import check_delta, check_weights
-from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import finite_kl
-from pacbayes._remarks import Remark
+from pacbayes._results.evidence import posterior as methods
 from pacbayes._statistics.fingerprint import Fingerprint
 from pacbayes._statistics.groups import GroupSums
 from pacbayes._statistics.moments import ColumnSums, refuse_unfit

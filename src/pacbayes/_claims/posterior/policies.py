@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Certificate, Provenance, Scope, issue
-from pacbayes._certificates.evidence.policy import PolicyPosteriorEvidence
 from pacbayes._claims.posterior.job import PosteriorJob
 from pacbayes._diagnostics.weights import WeightSums
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Floats
 from pacbayes._posteriors.finite import finite_kl, gibbs
 from pacbayes._remarks import Remark
+from pacbayes._results import Certificate, Provenance, Scope, issue
+from pacbayes._results.evidence.policy import PolicyPosteriorEvidence
 from pacbayes._statistics.arrays import as_labels, as_matrix, require_aligned
 from pacbayes._statistics.fingerprint import Fingerprint
 from pacbayes._statistics.groups import GroupSums

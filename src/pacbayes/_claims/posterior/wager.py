@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from pacbayes._certificates import Wager
 from pacbayes._numerics.rounding import SLACK
 from pacbayes._numerics.types import Floats
 from pacbayes._posteriors.finite import finite_kl, gibbs
+from pacbayes._results import Wager
 from pacbayes.bounds._coin_betting import regret_budget
 
 _LEAST_WEALTH = 1e-9  # Left to the gambler after a loss of 1.

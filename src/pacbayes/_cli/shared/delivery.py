@@ -19,7 +19,7 @@ from pacbayes._files import (
 )
 
 if TYPE_CHECKING:
-    from pacbayes._certificates import Result
+    from pacbayes._results import Result
 
 
 class Verdict(Exception):
@@ -44,7 +44,7 @@ class Delivery:
     writes_model: bool = False
 
     def __post_init__(self) -> None:
-        from pacbayes._certificates.gate import check_gate
+        from pacbayes._results.gate import check_gate
 
         check_gate(self.delta, gated=bool(self.require))
         for limit in self.require or ():
@@ -72,7 +72,7 @@ class Delivery:
             for warning in result.warnings:
                 note(f"Warning: {warning}")
         else:
-            from pacbayes._certificates import display
+            from pacbayes._results import display
 
             say(display.text(result, with_gate=False))
         if self.out is not None:
@@ -83,7 +83,7 @@ class Delivery:
             raise Verdict
 
     def _recorded(self, result: "Result") -> "Result":
-        from pacbayes._certificates import Audit, Certificate, annotate, require
+        from pacbayes._results import Audit, Certificate, annotate, require
 
         if self.require and isinstance(result, Certificate):
             result = require(result, self.require)

@@ -12,7 +12,7 @@ from pacbayes._cli.shared.reading import with_reading
 from pacbayes._errors import InputError
 
 if TYPE_CHECKING:
-    from pacbayes._readers import ReadOptions
+    from pacbayes._read import ReadOptions
 
 LossColumns = Annotated[
     list[str] | None, option(VALUES, "COL", "A column of losses, by name or by number from 1.")
@@ -151,7 +151,7 @@ def evaluation_command(help_text: str, *, compare: bool) -> Callable[..., None]:
         *,
         reading: "ReadOptions",
     ) -> None:
-        from pacbayes._certificates import Recipe
+        from pacbayes._results import Recipe
         from pacbayes._workflows.files import certify_files
         from pacbayes._workflows.recipes import stored_options
 

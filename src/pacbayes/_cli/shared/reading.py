@@ -55,7 +55,7 @@ def with_reading(command: Callable[..., _Result]) -> Callable[..., _Result]:
 
     @functools.wraps(command)
     def wrapper(*args: Any, **kwargs: Any) -> _Result:
-        from pacbayes._readers import ReadOptions
+        from pacbayes._read import ReadOptions
 
         given = {flag.name: kwargs.pop(flag.name, None) for flag in _FLAGS}
         return command(*args, reading=ReadOptions(**given), **kwargs)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Audit
 from pacbayes._claims.accumulator import announced
 from pacbayes._claims.audit.columns import (
     as_numbers,
@@ -25,6 +24,7 @@ from pacbayes._claims.audit.requirements import listed
 from pacbayes._claims.audit.scores import ScoreRecords, audit_score_records
 from pacbayes._claims.mean import Subject
 from pacbayes._errors import InputError
+from pacbayes._results import Audit
 from pacbayes._statistics import arrays
 from pacbayes._statistics.screening import Batch, Rules
 

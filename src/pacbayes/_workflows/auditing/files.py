@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Provenance, Recipe
 from pacbayes._claims.audit.choosing import audit_choice
 from pacbayes._claims.audit.columns import column_classes
 from pacbayes._claims.audit.kinds import for_predictions
@@ -20,9 +19,10 @@ from pacbayes._claims.mean import Subject
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
-from pacbayes._readers import Table
-from pacbayes._readers.names import listing
+from pacbayes._read import Table
+from pacbayes._read.names import listing
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Provenance, Recipe
 from pacbayes._statistics.screening import Rules
 from pacbayes._workflows import recipes, selection
 from pacbayes._workflows.auditing.joining import joined

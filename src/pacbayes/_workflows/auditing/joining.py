@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from pacbayes._certificates import Recipe
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
-from pacbayes._readers.names import Names, fold, listing
-from pacbayes._readers.table import Places
+from pacbayes._read import Table
+from pacbayes._read.names import Names, fold, listing
+from pacbayes._read.table import Places
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
 from pacbayes._workflows.auditing.questions import with_subgroups
 from pacbayes._workflows.questions.subgroups import CROSS
 from pacbayes._workflows.selection import columns_of

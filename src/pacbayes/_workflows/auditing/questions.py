@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from pacbayes._certificates import Audit, Provenance, Recipe
 from pacbayes._claims.audit.records import check_subgroups
 from pacbayes._claims.audit.scores import Key, ScoreRecords, audit_score_records, check_one_column
 from pacbayes._claims.mean import Subject
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
+from pacbayes._read import Table
+from pacbayes._results import Audit, Provenance, Recipe
 from pacbayes._statistics.screening import Rows
 from pacbayes._statistics.tally import Tally
 from pacbayes._workflows.questions.answers import Answers

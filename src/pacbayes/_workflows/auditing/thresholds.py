@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pacbayes._certificates import Audit
 from pacbayes._claims.accumulator import announced
 from pacbayes._claims.audit.choosing import audit_choice
 from pacbayes._claims.audit.columns import named_columns, text_of
 from pacbayes._claims.audit.request import Request
 from pacbayes._claims.audit.requirements import listed
 from pacbayes._claims.mean import Subject
+from pacbayes._results import Audit
 from pacbayes._statistics.screening import Rules
 from pacbayes._workflows.auditing.arrays import read_arrays
 

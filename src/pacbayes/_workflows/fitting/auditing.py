@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Recipe
 from pacbayes._claims.audit.request import DEFAULT_POSITIVE
-from pacbayes._readers import Table
+from pacbayes._read import Table
+from pacbayes._results import Recipe
 from pacbayes._workflows.auditing.questions import subgroup_labels, with_subgroups
 from pacbayes._workflows.fitting.dataset import Dataset, Request
 from pacbayes._workflows.scoring import class_labels

@@ -8,12 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pacbayes._errors import InputError
-from pacbayes._estimators.saved.model import Column
-from pacbayes._estimators.tabular.encoding import typed
-from pacbayes._estimators.tabular.notation import Notation, shown_notation
+from pacbayes._learn.saved.model import Column
+from pacbayes._learn.tabular.encoding import typed
+from pacbayes._learn.tabular.notation import Notation, shown_notation
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._readers import ReadOptions, Table
+from pacbayes._read import ReadOptions, Table
 from pacbayes._statistics.screening import range_required, refuse_outside
 from pacbayes._workflows.fitting.features import raw_cells
 

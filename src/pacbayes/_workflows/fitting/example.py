@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 from sklearn.datasets import load_breast_cancer
 
-from pacbayes._readers import read_table
+from pacbayes._read import read_table
 from pacbayes._workflows.fitting.dataset import Request
 from pacbayes._workflows.fitting.training import Fitted, fit_table
 

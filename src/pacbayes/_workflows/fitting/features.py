@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from pacbayes._cells.numerals import DECIMAL_NAMES
-from pacbayes._readers import ReadOptions, Table
+from pacbayes._read import ReadOptions, Table
 
 
 def raw_cells(table: Table, name: str) -> pl.Series:

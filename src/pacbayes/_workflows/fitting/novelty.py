@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pacbayes._estimators.tabular.columns import Category, Date, Number
-from pacbayes._estimators.tabular.encoding import Reading
-from pacbayes._estimators.tabular.notation import shown_notation
-from pacbayes._readers.names import quoted
+from pacbayes._learn.tabular.columns import Category, Date, Number
+from pacbayes._learn.tabular.encoding import Reading
+from pacbayes._learn.tabular.notation import shown_notation
+from pacbayes._read.names import quoted
 from pacbayes._remarks import Remark
 
 _LEAST_SHARE = 0.001

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Result
 from pacbayes._errors import InputError
-from pacbayes._estimators.saved.model import Column, Model
 from pacbayes._files import MODEL_FILE
+from pacbayes._learn.saved.model import Column, Model
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
-from pacbayes._readers import ReadOptions, Table, read_table
-from pacbayes._readers.names import fold, listing
-from pacbayes._readers.table import Habits
+from pacbayes._read import ReadOptions, Table, read_table
+from pacbayes._read.names import fold, listing
+from pacbayes._read.table import Habits
 from pacbayes._remarks import Remark
+from pacbayes._results import Result
 from pacbayes._workflows.fitting.features import raw_cells
 from pacbayes._workflows.fitting.novelty import novelty_warnings
 

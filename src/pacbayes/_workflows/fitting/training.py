@@ -9,25 +9,25 @@ import polars as pl
 from joblib import cpu_count
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from pacbayes._certificates import DataFile, Result, annotate
 from pacbayes._diagnostics.sorting import TARGET
 from pacbayes._errors import InputError
-from pacbayes._estimators import pace
-from pacbayes._estimators.draw import Origin
-from pacbayes._estimators.linear.ball import BallRegressor
-from pacbayes._estimators.linear.gaussian import GaussianLinearRegressor
-from pacbayes._estimators.saved.export import export
-from pacbayes._estimators.saved.model import Model
-from pacbayes._estimators.staged.classifier import CertifiedClassifier
-from pacbayes._estimators.staged.default_classifier import default_classifier
-from pacbayes._estimators.staged.default_regressor import default_regressor
-from pacbayes._estimators.staged.regressor import CertifiedRegressor
-from pacbayes._estimators.tabular.encoder import TableEncoder
-from pacbayes._estimators.tabular.leaks import leak_warnings
 from pacbayes._files import MODEL_FILE
+from pacbayes._learn import pace
+from pacbayes._learn.draw import Origin
+from pacbayes._learn.linear.ball import BallRegressor
+from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
+from pacbayes._learn.saved.export import export
+from pacbayes._learn.saved.model import Model
+from pacbayes._learn.staged.classifier import CertifiedClassifier
+from pacbayes._learn.staged.default_classifier import default_classifier
+from pacbayes._learn.staged.default_regressor import default_regressor
+from pacbayes._learn.staged.regressor import CertifiedRegressor
+from pacbayes._learn.tabular.encoder import TableEncoder
+from pacbayes._learn.tabular.leaks import leak_warnings
 from pacbayes._numerics.checks import check_choice
-from pacbayes._readers import Table
+from pacbayes._read import Table
 from pacbayes._remarks import Caution, Remark
+from pacbayes._results import DataFile, Result, annotate
 from pacbayes._workflows.fitting.auditing import audit_options, subgroups
 from pacbayes._workflows.fitting.dataset import Dataset, Request, dataset_of
 from pacbayes._workflows.fitting.features import stated_notation

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from pacbayes._estimators.tabular.columns import Category
-from pacbayes._estimators.tabular.encoding import Encoding, Reading
+from pacbayes._learn.tabular.columns import Category
+from pacbayes._learn.tabular.encoding import Encoding, Reading
 from pacbayes._remarks import Remark
 
 _MOSTLY_NEW = 0.9

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from pacbayes._certificates import DataFile
-from pacbayes._certificates.monitor.state import Seen
 from pacbayes._errors import InputError
-from pacbayes._readers import Partition, Table, open_partitions
-from pacbayes._readers.files import expand
-from pacbayes._readers.names import listing
-from pacbayes._readers.source import local_path
+from pacbayes._read import Partition, Table, open_partitions
+from pacbayes._read.files import expand
+from pacbayes._read.names import listing
+from pacbayes._read.source import local_path
 from pacbayes._remarks import Remark
+from pacbayes._results import DataFile
+from pacbayes._results.monitor.state import Seen
 from pacbayes._workflows.monitoring.reader import Reader, Sides
 from pacbayes._workflows.monitoring.repeats import Arrival, arrival_of, counted_before
 

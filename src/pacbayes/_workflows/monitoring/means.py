@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Certificate, Recipe
-from pacbayes._certificates.monitor.watch import Watch
-from pacbayes._certificates.scope import Population
 from pacbayes._claims.audit.records import NO_SUBGROUP
 from pacbayes._claims.mean import Subject
 from pacbayes._claims.monitor.observations import Observations, strata_of
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
+from pacbayes._read import Table
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Certificate, Recipe
+from pacbayes._results.monitor.watch import Watch
+from pacbayes._results.scope import Population
 from pacbayes._statistics.labels import factorise
 from pacbayes._statistics.pairs import difference
 from pacbayes._statistics.screening import HEAVIEST, Batch, Rows, Rules, screen, stacked

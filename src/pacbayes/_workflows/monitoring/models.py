@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Certificate
-from pacbayes._certificates.scope import Population
 from pacbayes._claims.audit import kinds
 from pacbayes._claims.audit.outcomes import Outcomes
 from pacbayes._claims.audit.request import Request
 from pacbayes._claims.monitor.observations import Observations
 from pacbayes._errors import InputError
-from pacbayes._estimators.saved.model import Model
+from pacbayes._learn.saved.model import Model
 from pacbayes._numerics.types import Floats
-from pacbayes._readers import ReadOptions, Table
-from pacbayes._readers.joining import join_tables
+from pacbayes._read import ReadOptions, Table
+from pacbayes._read.joining import join_tables
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Certificate
+from pacbayes._results.scope import Population
 from pacbayes._statistics.labels import gaps_in
 from pacbayes._statistics.screening import Design, Rules, screen_design
 from pacbayes._workflows import selection

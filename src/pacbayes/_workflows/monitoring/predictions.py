@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Recipe
-from pacbayes._certificates.monitor.watch import Watch
 from pacbayes._claims.audit import kinds, outcomes
 from pacbayes._claims.audit.classes import Classes, on_classes
 from pacbayes._claims.audit.columns import column_classes
@@ -23,10 +21,12 @@ from pacbayes._claims.audit.request import DEFAULT_POSITIVE, Kind, Request
 from pacbayes._claims.monitor.observations import Observations
 from pacbayes._metrics import Metric
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._readers import Table
-from pacbayes._readers.joining import join_tables
-from pacbayes._readers.names import listing
+from pacbayes._read import Table
+from pacbayes._read.joining import join_tables
+from pacbayes._read.names import listing
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Recipe
+from pacbayes._results.monitor.watch import Watch
 from pacbayes._statistics.labels import factorise
 from pacbayes._workflows import selection
 from pacbayes._workflows.auditing.files import PredictionJob, request_of

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from pacbayes._certificates import Recipe
-from pacbayes._certificates.monitor.watch import Watch
 from pacbayes._claims.monitor.observations import Observations
 from pacbayes._errors import InputError
-from pacbayes._readers import ReadOptions, Table
+from pacbayes._read import ReadOptions, Table
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
+from pacbayes._results.monitor.watch import Watch
 from pacbayes._workflows.recipes import stored_options
 
 Sides: TypeAlias = Sequence[Sequence[Table]]

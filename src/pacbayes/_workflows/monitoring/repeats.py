@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import DataFile
-from pacbayes._certificates.monitor.state import Seen
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import ReadOptions, Table, read_table
-from pacbayes._readers.names import fold
-from pacbayes._readers.source import Source
+from pacbayes._read import ReadOptions, Table, read_table
+from pacbayes._read.names import fold
+from pacbayes._read.source import Source
+from pacbayes._results import DataFile
+from pacbayes._results.monitor.state import Seen
 
 _DISTINCTIVE = 12  # Changes of outcome from one row to the next.
 _OPENING = 32

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pacbayes._certificates import Audit, Certificate, Result, disagreements
-from pacbayes._certificates.gate import check_gate
-from pacbayes._certificates.monitor.state import History, State, Track
-from pacbayes._certificates.monitor.watch import watches_of
-from pacbayes._certificates.monitor.wording import not_watched
-from pacbayes._certificates.storage import load_result, result_file
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, REPORT_FILE, write_files
-from pacbayes._readers import ReadOptions
+from pacbayes._read import ReadOptions
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Certificate, Result, disagreements
+from pacbayes._results.gate import check_gate
+from pacbayes._results.monitor.state import History, State, Track
+from pacbayes._results.monitor.watch import watches_of
+from pacbayes._results.monitor.wording import not_watched
+from pacbayes._results.storage import load_result, result_file
 from pacbayes._workflows.monitoring import store
 from pacbayes._workflows.monitoring.batches import Intake
 from pacbayes._workflows.monitoring.means import mean_reader

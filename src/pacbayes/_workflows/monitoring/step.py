@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from pacbayes._certificates.monitor.state import Alarm, Entry, History, State, Track
 from pacbayes._claims.monitor.observations import Observations, Step, step_in_order
 from pacbayes._errors import InputError
-from pacbayes._readers.names import listing
+from pacbayes._read.names import listing
 from pacbayes._remarks import Caution, Remark
+from pacbayes._results.monitor.state import Alarm, Entry, History, State, Track
 from pacbayes._workflows.monitoring.batches import Batch
 from pacbayes._workflows.monitoring.reader import NOTHING, Reader, Scored
 

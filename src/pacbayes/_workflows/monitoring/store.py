@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from pacbayes._certificates import Result
-from pacbayes._certificates.monitor import state as formats
-from pacbayes._certificates.monitor import wording
-from pacbayes._certificates.monitor.state import Entry, History, State
-from pacbayes._certificates.monitor.watch import watches_of
-from pacbayes._certificates.verify import Findings
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, REPORT_FILE, write_files
+from pacbayes._results import Result
+from pacbayes._results.monitor import state as formats
+from pacbayes._results.monitor import wording
+from pacbayes._results.monitor.state import Entry, History, State
+from pacbayes._results.monitor.watch import watches_of
+from pacbayes._results.verify import Findings
 
 STATE_FILE = "monitor.json"
 LOG_FILE = "monitor-batches.jsonl"

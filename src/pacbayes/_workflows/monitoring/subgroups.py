@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Audit, Result
-from pacbayes._certificates.monitor.watch import Watch
 from pacbayes._claims.audit.records import NO_SUBGROUP
 from pacbayes._numerics.types import Bools
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold, listing
+from pacbayes._read import Table
+from pacbayes._read.names import fold, listing
 from pacbayes._remarks import Remark
+from pacbayes._results import Audit, Result
+from pacbayes._results.monitor.watch import Watch
 from pacbayes._workflows.questions.subgroups import CROSS
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes._data.attempts import MEAN
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools, Floats, Ints
-from pacbayes._readers.names import fold, listing
+from pacbayes._read.names import fold, listing
 from pacbayes._remarks import Caution, Remark
-from pacbayes._statistics.attempts import MEAN
 from pacbayes._statistics.screening import Design, Rules
 from pacbayes._workflows.questions.design import design_of, first_labels, task_sets, tasks_asked
 from pacbayes._workflows.questions.lots import Lot, place_of

@@ -4,14 +4,14 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pacbayes._certificates import Recipe
+from pacbayes._data.attempts import Reducer
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
-from pacbayes._readers.logs.facts import Meaning
-from pacbayes._readers.logs.tables import facts_of
-from pacbayes._readers.names import fold, listing
+from pacbayes._read import Table
+from pacbayes._read.logs.facts import Meaning
+from pacbayes._read.logs.tables import facts_of
+from pacbayes._read.names import fold, listing
 from pacbayes._remarks import Caution, Remark
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._results import Recipe
 from pacbayes._workflows.recipes import completed, value_columns
 
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pacbayes._data.attempts import MEAN
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers.names import fold
+from pacbayes._read.names import fold
 from pacbayes._remarks import Remark
-from pacbayes._statistics.attempts import MEAN
 from pacbayes._statistics.labels import factorise
 from pacbayes._statistics.screening import Design, screen_design
 from pacbayes._workflows.questions.lots import Lot, place_of

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from pacbayes._certificates import Recipe
 from pacbayes._errors import InputError
-from pacbayes._readers.names import listing
+from pacbayes._read.names import listing
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
 from pacbayes._workflows.questions.design import tasks_asked
 from pacbayes._workflows.questions.lots import Lot
 

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from pacbayes._cells.numerals import is_number
-from pacbayes._certificates import Recipe
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold
+from pacbayes._read import Table
+from pacbayes._read.names import fold
+from pacbayes._results import Recipe
 from pacbayes._statistics.labels import factorise
 from pacbayes._workflows.recipes import value_columns
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pacbayes._data.attempts import Reducer
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._read import Table
 from pacbayes._statistics.screening import Batch
 from pacbayes._workflows.scoring import Scorer
 

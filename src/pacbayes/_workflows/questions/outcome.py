@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pacbayes._certificates import Recipe
 from pacbayes._claims.mean import Subject
 from pacbayes._diagnostics.order import Trace
 from pacbayes._diagnostics.shape import group_warnings
 from pacbayes._numerics.types import Floats
-from pacbayes._readers import Table
+from pacbayes._read import Table
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
 from pacbayes._statistics.pairs import Differences, difference
 from pacbayes._statistics.screening import Batch, Rows, Rules, screen, stacked
 from pacbayes._statistics.tally import Tally

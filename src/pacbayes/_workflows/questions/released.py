@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Certificate, Recipe
-from pacbayes._certificates.verify import Findings
 from pacbayes._claims.mean import Bounding
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
-from pacbayes._readers.logs.tables import facts_of
-from pacbayes._readers.typed.documents import TOP
+from pacbayes._read import Table
+from pacbayes._read.logs.tables import facts_of
+from pacbayes._read.typed.documents import TOP
+from pacbayes._results import Certificate, Recipe
+from pacbayes._results.verify import Findings
 from pacbayes._workflows import pairing
 from pacbayes._workflows.files import certify_files, issued
 from pacbayes._workflows.questions.outcome import Outcome

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Recipe
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
-from pacbayes._readers.logs.tables import cells_of, facts_of, frame_of
-from pacbayes._readers.names import listing
+from pacbayes._read import Table
+from pacbayes._read.logs.tables import cells_of, facts_of, frame_of
+from pacbayes._read.names import listing
 from pacbayes._remarks import Caution, Remark
+from pacbayes._results import Recipe
 from pacbayes._workflows.selection import Condition
 
 _SHARED_TEXT = re.compile(r"passage|context|article|story|paragraph|document")

@@ -10,8 +10,8 @@ import polars as pl
 from pacbayes._claims.leaderboard import rows_by_subgroup
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold
+from pacbayes._read import Table
+from pacbayes._read.names import fold
 from pacbayes._remarks import Caution, Remark
 from pacbayes._statistics.labels import factorise
 from pacbayes._workflows.questions.answers import Answers, answers_of

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from pacbayes._certificates import Side
+from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools, Floats, Ints
-from pacbayes._statistics.attempts import MEAN, Reducer
+from pacbayes._results import Side
 from pacbayes._statistics.screening import Rules, hold_to_range, refuse_missing
 from pacbayes._workflows.questions.lots import Lot, place_of
 

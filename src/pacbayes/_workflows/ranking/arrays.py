@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._certificates import Leaderboard, Side
 from pacbayes._claims.accumulator import announced
 from pacbayes._claims.audit.columns import as_text
 from pacbayes._claims.audit.records import MOST_SUBGROUPS
@@ -21,6 +20,7 @@ from pacbayes._claims.mean import Subject
 from pacbayes._diagnostics.order import Trace
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_range
+from pacbayes._results import Leaderboard, Side
 from pacbayes._statistics import arrays
 from pacbayes._statistics.screening import Batch, Rules, screen, stacked
 from pacbayes._statistics.tally import Tally

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pacbayes._certificates import Leaderboard, Provenance, Recipe
 from pacbayes._claims.audit.records import MOST_SUBGROUPS
 from pacbayes._claims.leaderboard import Sheet, average_of, check_models, rank_models
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_delta
-from pacbayes._readers.names import fold
+from pacbayes._read.names import fold
 from pacbayes._remarks import Remark
+from pacbayes._results import Leaderboard, Provenance, Recipe
 from pacbayes._workflows import logs
 from pacbayes._workflows.questions.answers import Answers
 from pacbayes._workflows.questions.outcome import rows_of, tally_of

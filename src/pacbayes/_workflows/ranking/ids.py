@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from pacbayes._certificates import Recipe
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold, listing
+from pacbayes._read import Table
+from pacbayes._read.names import fold, listing
 from pacbayes._remarks import Caution, Remark
+from pacbayes._results import Recipe
 from pacbayes._workflows import pairing
 from pacbayes._workflows.questions.keys import attempted, keys_of, names_questions, obvious_key
 from pacbayes._workflows.recipes import value_columns

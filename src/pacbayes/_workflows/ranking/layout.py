@@ -7,13 +7,13 @@ from dataclasses import replace
 import polars as pl
 
 from pacbayes._cells.numerals import MISSING, is_number
-from pacbayes._certificates import Recipe
 from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._errors import InputError
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold, listing
-from pacbayes._readers.summaries.words import statistic_of
+from pacbayes._read import Table
+from pacbayes._read.names import fold, listing
+from pacbayes._read.summaries.words import statistic_of
 from pacbayes._remarks import Remark
+from pacbayes._results import Recipe
 from pacbayes._workflows import recipes, selection
 from pacbayes._workflows.questions.columns import with_values
 from pacbayes._workflows.questions.keys import model_columns, names_questions

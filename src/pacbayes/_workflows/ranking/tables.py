@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pacbayes._certificates import Recipe
 from pacbayes._claims.leaderboard import check_models, rows_by_label
 from pacbayes._claims.mean import Subject
+from pacbayes._data.attempts import Reducer
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Ints
 from pacbayes._progress import progress
-from pacbayes._readers import Table
-from pacbayes._readers.names import fold, listing
-from pacbayes._statistics.attempts import Reducer
+from pacbayes._read import Table
+from pacbayes._read.names import fold, listing
+from pacbayes._results import Recipe
 from pacbayes._statistics.labels import factorise
 from pacbayes._workflows import pairing, selection
 from pacbayes._workflows.logs import Logged

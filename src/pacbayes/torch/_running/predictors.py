@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pacbayes._moved import renamed
+from pacbayes._legacy.pickles import renamed
 from pacbayes.torch._kl import gaussian_kl
 from pacbayes.torch._running.flat import Flattening
 from pacbayes.torch._running.modules import assign, private_copy

@@ -1,0 +1,1 @@
+"""From the rows that users have to the observations that a bound counts."""

@@ -1,0 +1,54 @@
+"""The encoding of raw tables as a scikit-learn transformer."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from pacbayes._learn.tabular.encoding import Encoding, learn_reading
+from pacbayes._learn.tabular.notation import Notation, shown_notation
+from pacbayes._numerics.types import Floats
+
+_CLASS_MEANS = 8  # A category with many levels is described by its share of this many classes.
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Encode a Polars frame of numbers, text and dates, with gaps, as finite numbers.
+
+    It learns each column's type and notation from the rows that it is fitted on, so it belongs
+    inside the certified estimator. ``stated`` holds any fields of `Notation` that the user gave.
+    Complete numeric columns pass unchanged, and constant ones are left out.
+    """
+
+    stated: dict[str, Any] | None = None  # Pickles of release 0.1 lack it.
+
+    def __init__(self, classify: bool = False, stated: dict[str, Any] | None = None) -> None:
+        self.classify = classify
+        self.stated = stated
+
+    def fit(self, X: pl.DataFrame, y: ArrayLike) -> Self:
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: pl.DataFrame, y: ArrayLike) -> Floats:
+        targets = _class_indicators(y) if self.classify else np.asarray(y, float).reshape(-1, 1)
+        learned = (
+            learn_reading(cells, replace(notation, **(self.stated or {})), targets)
+            for cells, notation in zip(X, shown_notation(X, Notation()), strict=True)
+        )
+        readings, blocks = zip(*learned, strict=True)
+        varies = np.concatenate([np.ptp(block, axis=0) > 0 for block in blocks])
+        self.encoding_ = Encoding(readings, varies)
+        return self.encoding_.select(blocks)
+
+    def transform(self, X: pl.DataFrame) -> Floats:
+        return self.encoding_.features(X)
+
+
+def _class_indicators(y: ArrayLike) -> Floats:
+    _, codes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[: min(max(len(counts) - 1, 1), _CLASS_MEANS)]
+    return np.equal(codes[:, None], commonest).astype(float)

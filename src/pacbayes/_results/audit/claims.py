@@ -1,0 +1,169 @@
+"""From measurements to claims: how delta is shared out, and how requirements are judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+from pacbayes._errors import InputError
+from pacbayes._results.audit import subgroups
+from pacbayes._results.audit.measurement import Measurement
+from pacbayes._results.audit.targets import (
+    SUFFIXES,
+    Claim,
+    Target,
+    growth,
+    other_side,
+    split_suffix,
+)
+from pacbayes._results.budget import Share, take
+from pacbayes._results.gate import Requirement
+from pacbayes._results.scope import Side
+
+_SIDES: tuple[Side, Side] = ("lower", "upper")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The claims with what each is about, the shares of delta, and the requirements as judged."""
+
+    claims: dict[Target, Claim]
+    budget: list[Share]
+    requirements: list[Requirement]
+
+
+def joint_table(
+    measurements: Sequence[Measurement],
+    names: Sequence[str],
+    requirements: Sequence[Requirement],
+    delta: float,
+    rows: int,
+) -> Table:
+    """Two-sided claims that hold together.
+
+    Each family has an equal part of delta, and within it so have all rows, the subgroups and the
+    gap. How many classes or subgroups the data hold thus changes no share of any other claim.
+    """
+    families = dict.fromkeys(one.family for one in measurements)
+    claims: dict[Target, Claim] = {}
+    budget: list[Share] = []
+    for name in families:
+        own = [one for one in measurements if one.family == name]
+        suffixes = {end for stem, end in map(split_suffix, names) if stem == name}
+        if not suffixes:
+            raise InputError(f"{name} was measured, but is none of the metrics.")
+        family = _Family(own, suffixes, delta, Fraction(1, len(families)))
+        claims |= family.claims()
+        budget += family.budget
+    judged = []
+    for one in requirements:
+        target = target_of(list(claims), one)
+        ours, theirs = (getattr(claims[target], side) for side in (one.side, other_side(one.side)))
+        judged.append(_judged(one, target, ours, theirs, rows))
+    return Table(claims, budget, judged)
+
+
+def gate_table(
+    measurements: Sequence[Measurement],
+    requirements: Sequence[Requirement],
+    delta: float,
+    rows: int,
+) -> Table:
+    """Only the sides that the requirements need, each at the whole of delta.
+
+    If any requirement is false, to pass them all is to pass that one. To refute one of several
+    does need a split.
+    """
+    whole = take("each bound on its own: to pass them all is to pass any that is false", delta)
+    each, claims, judged = take("", delta, parts=len(requirements)).each, {}, []
+    for target in targets_of(measurements):
+        metric, gap = target.parts[0].metric, target.suffix == "-gap"
+        names = [metric + "-gap"] if gap else [metric, metric + "-worst"]
+        if sides := [one.side for one in requirements if one.metric in names]:
+            claims[target] = target.claim(partial(target.limit, delta=delta), sides)
+    for one in requirements:
+        target = target_of(list(claims), one)
+        ours = getattr(claims[target], one.side)
+        theirs = ours if one.admits(ours) else target.limit(other_side(one.side), each)
+        judged.append(_judged(one, target, ours, theirs, rows))
+    return Table(claims, [whole], judged)
+
+
+def targets_of(measurements: Sequence[Measurement]) -> list[Target]:
+    """For each metric: all rows, each subgroup, the worst, and the gap."""
+    metrics: dict[str, list[Measurement]] = {}
+    for one in measurements:
+        metrics.setdefault(one.metric, []).append(one)
+    targets = []
+    for own in metrics.values():
+        parts = tuple(one for one in own if one.column is not None)
+        targets += [Target((one,)) for one in own]
+        targets += [Target(parts, suffix) for suffix in SUFFIXES if parts]
+    return targets
+
+
+def target_of(targets: Sequence[Target], requirement: Requirement) -> Target:
+    for target in targets:
+        if target.key == (requirement.metric, requirement.subgroup):
+            return target
+    raise InputError(f"Nothing was measured for the requirement {requirement}.")
+
+
+class _Family:
+    """One family's part of delta, split evenly over all rows, the subgroups and the gap.
+
+    ``suffixes`` are those with which it was named. Only a gap between proportions has a bound of
+    its own. Any other follows from the subgroups' bounds.
+    """
+
+    def __init__(
+        self, own: Sequence[Measurement], suffixes: set[str], delta: float, part: Fraction
+    ) -> None:
+        name = own[0].family
+        overall = [one for one in own if one.column is None and "" in suffixes]
+        parts = [one for one in own if one.column is not None]
+        self._members, self._with_gap = [*overall, *parts], bool(parts and suffixes - {"-worst"})
+        own_gap = self._with_gap and subgroups.are_proportions(parts)
+        parts = [] if own_gap and suffixes == {"-gap"} else parts
+        part /= bool(overall) + bool(parts) + own_gap
+        columns = dict.fromkeys(one.column for one in parts)
+        lots = [(overall, "on all rows", part)] if overall else []
+        for column in columns:
+            members = [one for one in parts if one.column == column]
+            lots.append((members, f"by {column}", part / len(columns)))
+        self.budget: list[Share] = []
+        self._limits: dict[tuple[object, Side], float] = {}
+        for members, rows, fraction in lots:
+            self.budget.append(share := take(f"{name}, {rows}", delta, fraction, 2 * len(members)))
+            self._limits |= {(m.key, s): m.limit(s, share.each) for m in members for s in _SIDES}
+        gaps = 2 * len({one.metric for one in own})
+        self._gap = take(f"{name}, the gap", delta, part, gaps) if own_gap else None
+        self.budget += [self._gap] if self._gap else []
+
+    def claims(self) -> dict[Target, Claim]:
+        bounded = filter(self._is_bounded, targets_of(self._members))
+        return {target: target.claim(partial(self._limit, target)) for target in bounded}
+
+    def _is_bounded(self, target: Target) -> bool:
+        if target.suffix == "-gap":
+            return self._with_gap
+        return (target.parts[0].key, "lower") in self._limits
+
+    def _limit(self, target: Target, side: Side) -> float:
+        if target.suffix != "-gap":
+            return subgroups.worst_of(target.parts, [self._of(one, side) for one in target.parts])
+        if self._gap is not None:
+            return target.limit(side, self._gap.each)
+        return subgroups.gap_from(target.parts, side, self._of)
+
+    def _of(self, one: Measurement, side: Side) -> float:
+        return self._limits[one.key, side]
+
+
+def _judged(one: Requirement, target: Target, ours: float, theirs: float, rows: int) -> Requirement:
+    """``ours`` is the bound on the side that can meet it, and ``theirs`` that on the other."""
+    if one.admits(ours) or not one.admits(theirs):
+        return replace(one, status="met" if one.admits(ours) else "refuted", rows_needed=None)
+    factor = growth(target, one, ours, theirs)
+    needed = None if factor is None else max(int(float(f"{rows * factor:.2g}")), rows + 1)
+    return replace(one, status="undecided", rows_needed=needed)

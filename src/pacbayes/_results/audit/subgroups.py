@@ -1,0 +1,119 @@
+"""Bounds across subgroups: on the worst of them, and on the largest gap between two.
+
+To claim that every subgroup is good enough, or every gap small enough, is to claim it of the one
+that truly is the worst. So those bounds need no split of delta. Their opposites do.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, permutations
+
+from pacbayes._numerics.rounding import SLACK
+from pacbayes._numerics.types import Floats
+from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
+from pacbayes._results.budget import take
+from pacbayes._results.evidence.blend import proportion
+from pacbayes._results.scope import Side
+from pacbayes.bounds._audit.proportions import two_proportions
+
+Limit = Callable[[Measurement, Side], float]
+
+
+def by_column(parts: Sequence[Measurement]) -> list[list[Measurement]]:
+    return [list(own) for _, own in groupby(parts, lambda part: part.column)]
+
+
+def worst_of(parts: Sequence[Measurement], values: Sequence[float]) -> float:
+    return max(values) if parts[0].guarded_side == "upper" else min(values)
+
+
+def worst_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
+    """A bound on the metric of the worst subgroup."""
+    limit = _whole(delta) if side == parts[0].guarded_side else _split(parts, delta, 1)
+    return worst_of(parts, [limit(part, side) for part in parts])
+
+
+def observed_gap(parts: Sequence[Measurement]) -> float | None:
+    columns = [[p.observed for p in own if p.observed is not None] for own in by_column(parts)]
+    return max((_minus(max(own), min(own)) for own in columns if len(own) > 1), default=None)
+
+
+def gap_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
+    """A bound on the largest difference between two subgroups of one column."""
+    if not are_proportions(parts):
+        halves = _whole(take("", delta, parts=2).each)
+        return gap_from(parts, side, halves if side == "upper" else _split(parts, delta, 2))
+    columns, scaled = by_column(parts), 0.5  # A difference d of proportions is scaled as (1 + d)/2.
+    if side == "upper":
+        scaled = 1.0 if _lacks_a_pair(parts) else scaled
+        for high, low in sorted(_pairs(parts), key=lambda pair: -_promise(*pair)):
+            scaled = _difference(high, low, delta, floor=scaled)
+        return _width(parts[0]) * min(2 * scaled - 1, 1.0)
+    for own in (own for own in columns if len(own) > 1):
+        each = take("", delta, parts=len(columns) * len(own) * (len(own) - 1)).each
+        high, low = min(permutations(own, 2), key=lambda pair: _promise(*pair[::-1]))
+        scaled = min(scaled, _difference(low, high, each))
+    return _width(parts[0]) * (1 - 2 * scaled)
+
+
+def gap_from(parts: Sequence[Measurement], side: Side, limit: Limit) -> float:
+    """The same bound, from limits on the single subgroups."""
+    other: Side = "lower" if side == "upper" else "upper"
+    gap = math.inf if side == "upper" and _lacks_a_pair(parts) else 0.0
+    for own in by_column(parts):
+        ends = [(limit(part, side), limit(part, other)) for part in own]
+        gap = max([gap, *(_minus(first[0], second[1]) for first, second in permutations(ends, 2))])
+    outward = math.nextafter(gap, math.inf if side == "upper" else 0.0) if gap else 0.0
+    return min(outward, _width(parts[0]))
+
+
+def are_proportions(parts: Sequence[Measurement]) -> bool:
+    """Whether the subgroups' counts are independent binomials, by the metric's definition."""
+    return all(part.method == "clopper-pearson" and part.range == (0, 1) for part in parts)
+
+
+def _lacks_a_pair(parts: Sequence[Measurement]) -> bool:
+    """A column with one subgroup shows nothing of a gap."""
+    return any(len(own) < 2 for own in by_column(parts))
+
+
+def _whole(delta: float) -> Limit:
+    return lambda part, side: part.limit(side, delta)
+
+
+def _split(parts: Sequence[Measurement], delta: float, sides: int) -> Limit:
+    """Limits that hold together: delta is split over the columns, and then their subgroups."""
+    sizes = {own[0].column: len(own) for own in by_column(parts)}
+    return lambda part, side: part.limit(
+        side, take("", delta, parts=sides * len(sizes) * sizes[part.column]).each
+    )
+
+
+def _pairs(parts: Sequence[Measurement]) -> Iterator[tuple[Measurement, ...]]:
+    return (pair for own in by_column(parts) for pair in permutations(own, 2))
+
+
+def _promise(high: Measurement, low: Measurement) -> float:
+    """Roughly the upper bound on high minus low. It only says which pair to try first."""
+    rates = [(0.5 if p.observed is None else p.observed, p.n + 1) for p in (high, low)]
+    variance = sum((rate * (1 - rate) + 1 / n) / n for rate, n in rates)
+    return rates[0][0] - rates[1][0] + 2 * math.sqrt(variance)
+
+
+def _difference(high: Measurement, low: Measurement, delta: float, floor: float = 0.0) -> float:
+    transform = TRANSFORMS[high.transform]
+
+    def combine(first: Floats, second: Floats) -> Floats:
+        scaled: Floats = (transform(first) + 1 - transform(1 - second)) / 2 * (1 - SLACK) + SLACK
+        return scaled
+
+    errors, sizes = zip(proportion(high.above), proportion(low.below), strict=True)
+    return two_proportions(errors, sizes, combine, delta, floor)
+
+
+def _width(part: Measurement) -> float:
+    return part.ends[1] - part.ends[0]
+
+
+def _minus(first: float, second: float) -> float:
+    return 0.0 if first == second else first - second  # Two infinite quantiles show no gap.

@@ -1,0 +1,233 @@
+"""An audit in words. `verify` builds the claims' sentences again: they are part of the format."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pacbayes._numerics.rounding import digits_down, digits_up
+from pacbayes._results.audit.choice import Choice, aim_of
+from pacbayes._results.audit.subgroups import by_column
+from pacbayes._results.audit.targets import Claim, Target
+from pacbayes._results.certificate import Certificate
+from pacbayes._results.display import Summary
+from pacbayes._results.gate import Requirement, strictness
+from pacbayes._results.scope import Population, confidence
+
+if TYPE_CHECKING:
+    from pacbayes._results.audit.audit import Audit
+
+ONE_AT_A_TIME = (
+    "Each bound holds on its own, and they are not claimed together. The verdict holds for all the "
+    "requirements at once."
+)
+_TOO_FEW = (
+    "Some thresholds meet the requirements on these rows, but none by enough to rule out chance. "
+    "More rows, or a looser limit, may certify one."
+)
+_OUT_OF_REACH = (
+    "No threshold was found that meets the requirements even on these rows. Check that a higher "
+    "score means the positive class, or loosen a limit."
+)
+_AIMS = {
+    "lowest": "is the lowest, and has the most recall",
+    "highest": "is the highest, and flags the fewest rows",
+    "best": "has about the best observed {}",
+    "balanced": "has about the best observed balanced accuracy",
+}
+
+
+def sentence(target: Target, claim: Claim, predictor: str, population: Population) -> str:
+    """The claim, with its metric and the rows that it is about."""
+    first, columns = (
+        target.parts[0],
+        " or ".join(repr(c[0].column) for c in by_column(target.parts)),
+    )
+    subject = f"The {first.quantity} of {predictor} on {population.covers(first.condition)}"
+    if target.suffix == "-gap":
+        subject = (
+            f"Between any two listed subgroups by {columns}, the largest gap in t{subject[1:]}"
+        )
+    elif target.suffix:
+        extreme = "highest" if first.guarded_side == "upper" else "lowest"
+        subject += f", in the listed subgroup by {columns} where it is {extreme},"
+    elif first.subgroup is not None:
+        label = first.subgroup.removeprefix(f"{first.column}=")
+        subject += f", in the subgroup {label!r} of {first.column!r},"
+    low, high = target.ends
+    if claim.vacuous:
+        return f"{subject} may be anywhere in its range: these rows say nothing about it."
+    least, most = (["at least", lower_digits(claim)], ["at most", upper_digits(claim)])
+    sides = [
+        words for words, said in ((least, claim.lower > low), (most, claim.upper < high)) if said
+    ]
+    return f"{subject} is {' and '.join(' '.join(words) for words in sides)}{_asides(population)}."
+
+
+def _asides(population: Population) -> str:
+    added = "; ".join(population.restrictions())
+    return f" ({added})" if added else ""
+
+
+def summary(audit: "Audit") -> Summary:
+    """What is shown of an audit."""
+    population, choice = audit.population, audit.choice
+    facts = [(f"{population.noun.capitalize()} counted", f"{audit.n:,}")]
+    if audit.effective_n is not None:
+        facts.append(("Effective number", f"{audit.effective_n:,.0f}"))
+    summary = Summary(
+        title="Audit",
+        headline=_headline(audit),
+        table=_table(audit),
+        facts=facts,
+        findings=[*_legend(audit), *([] if audit._is_joint else [ONE_AT_A_TIME])],
+        gate=[
+            *(_judged(audit, one) for one in audit.requirements),
+            *strictness(audit.strict, audit.warnings),
+        ],
+        cautions=audit.warnings,
+    )
+    if choice is None:
+        return summary
+    if choice.threshold is None:
+        wanted = " and ".join(map(str, audit.requirements))
+        headline = (
+            f"No threshold can be certified for {wanted} with {confidence(audit.delta)} confidence."
+        )
+        gate = [f"Requirement NOT met, undecided: {one}." for one in audit.requirements]
+        return replace(
+            summary, headline=headline, table=(), findings=on_choice(audit, choice), gate=gate
+        )
+    facts.append(("Chosen threshold", exactly(choice.threshold)))
+    return replace(summary, facts=facts, findings=[*summary.findings, *on_choice(audit, choice)])
+
+
+def with_certificate(apart: "Audit", certificate: Certificate, delta: float) -> Summary:
+    """What is shown of an audit and a certificate that share ``delta``."""
+    own, other = summary(replace(apart, delta=delta)), certificate._summary()
+    shared = f"It and the audit hold together with {confidence(delta)} confidence."
+    gate = [f"{line} That is the {certificate.scope.quantity}." for line in other.gate]
+    return replace(
+        own, findings=[f"{certificate.claim} {shared}", *own.findings], gate=[*gate, *own.gate]
+    )
+
+
+def on_choice(audit: "Audit", choice: Choice) -> list[str]:
+    """What the choice aimed at, and what the rows show at the threshold."""
+    if choice.threshold is None:
+        return [_TOO_FEW if choice.promising else _OUT_OF_REACH]
+    (hits, false), (positives, _) = choice.flagged[:2], choice.totals[:2]
+    aim, lead = aim_of(audit.requirements)
+    why = _AIMS[aim].format(lead.metric)
+    seen = f"{hits + false:,} of the {audit.n:,} rows"
+    if is_abstention(one.metric for one in audit.requirements):
+        why = "is the lowest, and answers the most rows" if aim == "lowest" else why
+        seen = f"It answers {seen}, and {false:,} of those answers are wrong."
+    else:
+        seen = f"It flags {seen}, with {hits:,} of the {positives:,} positive ones."
+    return [
+        f"Of the thresholds that were certified, this one {why}. {seen}",
+        "The threshold was chosen on these rows, so observed values may flatter it. The bounds "
+        "allow for the choice.",
+    ]
+
+
+def is_abstention(metrics: Iterable[str]) -> bool:
+    """Whether the threshold says which rows are answered."""
+    return any(name.startswith("answered-error") for name in metrics)
+
+
+def exactly(threshold: float) -> str:
+    """The fewest digits that give this very number."""
+    return repr(float(threshold)).removesuffix(".0")
+
+
+def _headline(audit: "Audit") -> str:
+    population, count = audit.population, len(audit.claims)
+    noun = "interval" if audit.metrics else "bound"
+    these = "both" if count == 2 else f"all {count:,}"
+    joint = f"{these} {noun}s hold together" if count > 1 else f"this {noun} holds"
+    return (
+        f"With {confidence(audit.delta)} confidence, "
+        f"{joint if audit._is_joint else 'each bound holds'} for {audit.predictor} on "
+        f"{population.covers()}{_asides(population)}."
+    )
+
+
+def lower_digits(claim: Claim) -> str:
+    return "inf" if claim.lower == float("inf") else digits_down(claim.lower, _digits(claim))
+
+
+def upper_digits(claim: Claim) -> str:
+    return "inf" if claim.upper == float("inf") else digits_up(claim.upper, _digits(claim))
+
+
+def observed_digits(claim: Claim) -> str:
+    if claim.observed is None:
+        return "-"
+    return f"{float(f'{claim.observed:.{_digits(claim)}g}'):.15g}"
+
+
+def _digits(claim: Claim) -> int:
+    """Four, or more where four would hide the margin."""
+    size = abs(claim.observed or 0.0)
+    margins = [abs(end - (claim.observed or 0.0)) for end in (claim.lower, claim.upper)]
+    margin = min(filter(None, margins), default=size)
+    return next((digits for digits in range(4, 17) if size <= margin * 10 ** (digits - 1)), 4)
+
+
+def _table(audit: "Audit") -> list[list[str]]:
+    rows = [["metric", "subgroup", "n", "observed", "at least", "at most", ""]]
+    empty = "says nothing" if audit.choice is None else "not certified"
+    for claim in audit.claims:
+        figures = [observed_digits(claim), lower_digits(claim), upper_digits(claim)]
+        subgroup = {None: "all", "all": "'all'"}.get(claim.subgroup, claim.subgroup or "''")
+        rows.append(
+            [
+                claim.metric,
+                subgroup,
+                f"{claim.n:,}",
+                *figures,
+                empty if claim.vacuous else "",
+            ]
+        )
+    unused = {1} if all(one.column is None for one in audit.measurements) else set()
+    unused |= set() if any(claim.vacuous for claim in audit.claims) else {6}
+    return [[cell for place, cell in enumerate(row) if place not in unused] for row in rows]
+
+
+def _legend(audit: "Audit") -> list[str]:
+    """What each metric is, where its name does not say it all. One line serves a family."""
+    lines, first = [], {one.family: one for one in reversed(audit.measurements)}
+    for one in reversed(first.values()):
+        named = one.quantity.lower().replace(" ", "-") == one.metric
+        if named and one.condition:
+            lines.append(f"{one.metric} is measured on {audit.population.covers(one.condition)}.")
+        elif not named:
+            rows = f", on {audit.population.covers(one.condition)}" if one.condition else ""
+            others = ", and likewise for each class" if one.metric != one.family else ""
+            lines.append(f"{one.metric}: the {one.quantity}{rows}{others}.")
+    return lines
+
+
+def _judged(audit: "Audit", one: Requirement) -> str:
+    claim = audit[one.metric, one.subgroup]
+    certified = (
+        f"at most {upper_digits(claim)}"
+        if one.side == "upper"
+        else f"at least {lower_digits(claim)}"
+    )
+    line = f"{one}: observed {observed_digits(claim)}, certified {certified}."
+    if one.status == "met":
+        return f"Requirement met: {line}"
+    if one.status == "refuted":
+        return (
+            f"Requirement NOT met, refuted: {one}: observed {observed_digits(claim)}. "
+            "That misses the limit by more than chance explains."
+        )
+    forecast = "These rows give no hint of how many more would settle it."
+    if one.rows_needed is not None and claim.observed is not None:
+        outcome = "meet" if one.admits(claim.observed) else "refute"
+        forecast = (
+            f"About {one.rows_needed:,} {audit.population.noun} like these would {outcome} it."
+        )
+    return f"Requirement NOT met, undecided: {line} {forecast}"

@@ -1,0 +1,111 @@
+"""A result as plain text, as Markdown and as a notebook's HTML. Users' text stays text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+from pacbayes._terminal import aligned, printable
+
+if TYPE_CHECKING:
+    from pacbayes._results.result import Result
+
+# A stored result may have been edited, and showing it repeats none of these tests.
+REPORTED = "Tests that the issuing run reports, not repeated here"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What is shown, in this order. The first row of ``table`` is its header."""
+
+    title: str
+    headline: str
+    table: Sequence[Sequence[str]] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    findings: Sequence[str] = ()
+    gate: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+
+
+def record(result: "Result") -> list[tuple[str, str]]:
+    """When it was issued, and what the issuer chose to record."""
+    origin = result.provenance
+    known = [("Name", origin.name), ("Issued", origin.issued), ("Seed", origin.seed), *origin.meta]
+    return [(label, str(value)) for label, value in known if value is not None]
+
+
+def text(result: "Result", *, with_gate: bool = True) -> str:
+    """The claims, their figures and their warnings, safe to print on a terminal."""
+    return summary_text(result._summary(), with_gate=with_gate)
+
+
+def summary_text(summary: Summary, *, with_gate: bool = True) -> str:
+    lines = [
+        summary.headline,
+        *(["", *aligned(summary.table), ""] if summary.table else []),
+        *(f"  {label + ':':<20}{value}" for label, value in summary.facts),
+        *summary.findings,
+        *(f"Warning: {caution}" for caution in summary.cautions),
+        *(summary.gate if with_gate else ()),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def markdown(result: "Result") -> str:
+    """The same with the assumptions, as Markdown."""
+    summary = result._summary()
+    lines = [f"- {_inert(label)}: {_inert(value)}" for label, value in record(result)]
+    for title, items in _lists(result, summary):
+        lines += ["", f"{title}:", "", *(f"- {_inert(item)}" for item in items)]
+    return summary_markdown(summary) + "".join(f"{line}\n" for line in lines)
+
+
+def summary_markdown(summary: Summary) -> str:
+    lines = [f"### {summary.title}", "", f"**{_inert(summary.headline)}**", ""]
+    if summary.table:
+        head, *rows = (f"| {' | '.join(map(_inert, row))} |" for row in summary.table)
+        lines += [head, "|---" * len(summary.table[0]) + "|", *rows, ""]
+    lines += [f"- {_inert(label)}: {_inert(value)}" for label, value in summary.facts]
+    lines += [f"- {_inert(line)}" for line in (*summary.findings, *summary.gate)]
+    return "\n".join(lines) + "\n"
+
+
+def html(result: "Result") -> str:
+    """The same with the assumptions, as a fragment of HTML."""
+
+    def tag(name: str, content: str) -> str:
+        return f"<{name}>{escape(printable(content))}</{name}>"
+
+    summary = result._summary()
+    table = "".join(
+        f"<tr>{''.join(tag('td' if index else 'th', cell) for cell in row)}</tr>"
+        for index, row in enumerate(summary.table)
+    )
+    facts = "".join(f"<tr>{tag('th', k)}{tag('td', v)}</tr>" for k, v in summary.facts)
+    lists = "".join(
+        f"<details{' open' if items is summary.cautions else ''}>{tag('summary', title)}"
+        f"<ul>{''.join(tag('li', item) for item in items)}</ul></details>"
+        for title, items in _lists(result, summary)
+    )
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{tag("strong", summary.headline)}</p>'
+        + "".join(f"<table>{rows}</table>" for rows in (table, facts) if rows)
+        + "".join(tag("p", line) for line in (*summary.findings, *summary.gate))
+        + f"{lists}</div>"
+    )
+
+
+def _lists(result: "Result", summary: Summary) -> list[tuple[str, Sequence[str]]]:
+    lists = [
+        ("Warnings", summary.cautions),
+        ("Assumed, not checked", result.assumptions.declared),
+        (REPORTED, result.assumptions.checked),
+    ]
+    return [(title, items) for title, items in lists if items]
+
+
+def _inert(content: str) -> str:
+    """Text that Markdown shows as it is: no markup, HTML, mathematics or automatic link."""
+    marked = re.sub(r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(content))
+    return escape(marked, quote=False)

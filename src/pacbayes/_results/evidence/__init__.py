@@ -1,0 +1,56 @@
+"""What learners and readers hand to the certifier: frozen statistics, on losses scaled to [0, 1].
+
+Each file holds one kind: its stored fields, its methods, and its explanation for the report.
+"""
+
+from pacbayes._results.evidence.auc import AucEvidence
+from pacbayes._results.evidence.base import Evidence
+from pacbayes._results.evidence.blend import BlendEvidence
+from pacbayes._results.evidence.draw import DrawEvidence
+from pacbayes._results.evidence.judge import JudgeEvidence
+from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
+from pacbayes._results.evidence.posterior import MonteCarlo, PosteriorEvidence, Wager
+from pacbayes._results.evidence.recursive import RecursiveEvidence, RecursiveStage
+from pacbayes._results.evidence.sample import SampleEvidence
+from pacbayes._results.evidence.staged import StagedBlock, StagedEvidence
+from pacbayes._results.evidence.strata import StrataEvidence
+from pacbayes._results.evidence.vote import VoteEvidence
+from pacbayes._results.evidence.weighted import WeightedEvidence
+
+# The registry of evidence, and through each kind's METHODS, of methods.
+KINDS: tuple[type[Evidence], ...] = (
+    SampleEvidence,
+    PosteriorEvidence,
+    StagedEvidence,
+    VoteEvidence,
+    RecursiveEvidence,
+    WeightedEvidence,
+    StrataEvidence,
+    AucEvidence,
+    DrawEvidence,
+    JudgeEvidence,
+    BlendEvidence,
+    PolicyEvidence,
+    PolicyPosteriorEvidence,
+)
+
+__all__ = [
+    "KINDS",
+    "AucEvidence",
+    "BlendEvidence",
+    "Evidence",
+    "JudgeEvidence",
+    "MonteCarlo",
+    "PolicyEvidence",
+    "PolicyPosteriorEvidence",
+    "PosteriorEvidence",
+    "RecursiveEvidence",
+    "RecursiveStage",
+    "SampleEvidence",
+    "StagedBlock",
+    "StagedEvidence",
+    "StrataEvidence",
+    "VoteEvidence",
+    "Wager",
+    "WeightedEvidence",
+]

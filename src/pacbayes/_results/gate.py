@@ -1,0 +1,62 @@
+"""Requirements, and whether a result passes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from pacbayes._errors import InputError
+from pacbayes._numerics.checks import check_delta
+from pacbayes._results.scope import Side
+
+Status: TypeAlias = Literal["met", "refuted", "undecided", "not met"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement:
+    """That a metric is at most ``limit`` (side "upper") or at least that, and how it came out.
+
+    An ``exclusive`` limit is not met by a bound that equals it.
+    A certificate has one side only, and so says "not met" where an audit says "refuted" or
+    "undecided". ``rows_needed`` is a forecast of the rows that would settle an undecided one.
+    """
+
+    metric: str
+    subgroup: str | None = None
+    side: Side
+    limit: float
+    exclusive: bool = False
+    status: Status = "undecided"
+    rows_needed: int | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        subgroup = "" if self.subgroup is None else f"[{self.subgroup}]"
+        sign = ("<" if self.side == "upper" else ">") + ("" if self.exclusive else "=")
+        return f"{self.metric}{subgroup}{sign}{self.limit:.15g}"
+
+    def admits(self, value: float) -> bool:
+        if value == self.limit:
+            return not self.exclusive
+        return value < self.limit if self.side == "upper" else value > self.limit
+
+
+def verdict(requirements: Sequence[Requirement], warned: bool, strict: bool) -> bool | None:
+    """Whether the gate is passed, or None if there is no gate. A strict one fails on a warning."""
+    if not (requirements or strict):
+        return None
+    return all(one.status == "met" for one in requirements) and not (strict and warned)
+
+
+def strictness(strict: bool, warnings: Sequence[str]) -> list[str]:
+    """The line that says why a strict gate fails, if it does."""
+    return (
+        ["NOT passed: the gate is strict, and there is a warning."] if strict and warnings else []
+    )
+
+
+def check_gate(delta: float, *, gated: bool) -> None:
+    """Refuse a delta that is unusable, or that would make a gate meaningless."""
+    if check_delta(delta) > 0.5 and gated:
+        raise InputError(
+            f"A delta of {delta:g} lets the claim be false more often than true, which is no gate. "
+            "For 95% confidence, pass --delta 0.05."
+        )

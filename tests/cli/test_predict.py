@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from pacbayes._cli.main import run
-from pacbayes._workflows.fitting.spreadsheet import as_csv
+from pacbayes._learn.table.predict import as_csv
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +154,7 @@ def test_a_redirect_under_a_code_page_gets_the_labels_and_no_heavy_library_loads
 
 def test_many_rows_come_back_in_order(predict, model, table, monkeypatch):
     expected = predict(model, table).out
-    monkeypatch.setattr("pacbayes._workflows.fitting.predicting._MOST_ROWS", 25)
+    monkeypatch.setattr("pacbayes._learn.table.predict._MOST_ROWS", 25)
     twice = predict(model, pl.concat([table, table[::-1]])).out.split()[1:]
     assert twice == expected.split()[1:] + expected.split()[:0:-1]
 

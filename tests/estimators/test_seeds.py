@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import pacbayes as pb
-from pacbayes._diagnostics.sorting import sorted_by
+from pacbayes._learn.sorting import sorted_by
 
 X = np.random.default_rng(0).random((100, 2))
 Y = (X[:, 0] + np.random.default_rng(1).random(100)) / 2

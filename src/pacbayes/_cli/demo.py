@@ -45,7 +45,7 @@ def demo(
     introduce = note if as_json else say
     last_word = f"The example's data are in {out}" if out else _KEEP
     if job == "fit":
-        from pacbayes._workflows.fitting.example import INTRODUCTION, fit_example
+        from pacbayes._learn.table.fit import INTRODUCTION, fit_example
 
         introduce(INTRODUCTION)
         fitted = fit_example(delta, save=out is not None)

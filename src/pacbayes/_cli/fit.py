@@ -103,9 +103,11 @@ def fit(
     pacbayes fit visits.xlsx --target outcome --classify --groups patient
     pacbayes fit loans.csv --target default --classify --by sex --require 'recall>=0.6'
     """
+    from pacbayes._learn.table.dataset import Request
+    from pacbayes._learn.table.fit import fit_table
     from pacbayes._read import read_table
-    from pacbayes._workflows.fitting.dataset import Request
-    from pacbayes._workflows.fitting.training import fit_table
+    from pacbayes._results import Recipe
+    from pacbayes._workflows.auditing.questions import subgroup_labels, with_subgroups
 
     delivery = Delivery(
         delta=delta,
@@ -135,7 +137,8 @@ def fit(
         threshold=threshold,
     )
     table = read_table(file, replace(reading, keep_empty_rows=request.missing == "drop"))
-    fitted = fit_table(table, request, save=out is not None)
+    subgroups = subgroup_labels(table, with_subgroups(Recipe(by=request.by), [table]).by)
+    fitted = fit_table(table, request, save=out is not None, by=subgroups)
     delivery.deliver(fitted.certificate, fitted.files)
 
 

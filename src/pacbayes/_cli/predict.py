@@ -44,10 +44,8 @@ def predict(
     The certificate covers the column `prediction`, on rows like the training rows. Columns with
     unseen values or many gaps get a warning.
     """
+    from pacbayes._learn.table.predict import as_csv, load_model, predict_table, read_rows
     from pacbayes._results.storage import load_result, result_file
-    from pacbayes._workflows.fitting.features import stated_notation
-    from pacbayes._workflows.fitting.predicting import load_model, predict_table, read_rows
-    from pacbayes._workflows.fitting.spreadsheet import as_csv
 
     path = result_file(folder)
     if not (path.suffix == ".json" and path.is_file()):
@@ -58,7 +56,7 @@ def predict(
     inputs = (Path(file), path, path.with_name(MODEL_FILE))
     if out is not None and (out.is_dir() or out.resolve() in [one.resolve() for one in inputs]):
         raise InputError(f"--out {out} is a folder or one of the inputs. Name a file of its own.")
-    model = load_model(path.parent, load_result(path)).assuming(stated_notation(reading))
+    model = load_model(path.parent, load_result(path), reading)
     table = read_rows(model, file, reading)
     rows, warnings = predict_table(model, table, keep=keep or (), probabilities=probabilities)
     for remark in table.notes:

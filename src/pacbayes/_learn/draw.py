@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._diagnostics.sorting import fingerprint, order_warning, sorted_by, spaced
+from pacbayes._learn.sorting import fingerprint, order_warning, sorted_by, spaced
 from pacbayes._learn.splits import Shuffle, generator, shuffle_rows
 from pacbayes._learn.tabular.frames import columns_of, copy_warnings, file_warnings
 from pacbayes._remarks import Remark

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from pacbayes._diagnostics.sorting import order_warning, sorted_by, spaced
 from pacbayes._errors import InputError
 from pacbayes._learn import pace
 from pacbayes._learn.forest.bags import check_ensemble, out_of_bag
@@ -19,6 +18,7 @@ from pacbayes._learn.forest.predictors import (
     check_rows,
 )
 from pacbayes._learn.inputs import check_labels, check_targets
+from pacbayes._learn.sorting import order_warning, sorted_by, spaced
 from pacbayes._learn.tabular.frames import columns_of, copy_warnings
 from pacbayes._numerics.checks import check_choice, check_delta, check_range
 from pacbayes._remarks import Remark

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from pacbayes._diagnostics.columns import COPIES, EXAMINED_ROWS, table_warnings
-from pacbayes._diagnostics.sorting import TARGET, Columns
 from pacbayes._learn.inputs import take_rows
+from pacbayes._learn.sorting import TARGET, Columns
 from pacbayes._learn.tabular.encoder import TableEncoder
 from pacbayes._remarks import Remark
 

@@ -14,6 +14,7 @@ from pacbayes._claims.audit.request import Request
 from pacbayes._claims.monitor.observations import Observations
 from pacbayes._errors import InputError
 from pacbayes._learn.saved.model import Model
+from pacbayes._learn.table.predict import load_model, predict_table
 from pacbayes._numerics.types import Floats
 from pacbayes._read import ReadOptions, Table
 from pacbayes._read.joining import join_tables
@@ -24,8 +25,6 @@ from pacbayes._statistics.labels import gaps_in
 from pacbayes._statistics.screening import Design, Rules, screen_design
 from pacbayes._workflows import selection
 from pacbayes._workflows.auditing.questions import subgroup_labels
-from pacbayes._workflows.fitting.features import stated_notation
-from pacbayes._workflows.fitting.predicting import load_model, predict_table
 from pacbayes._workflows.monitoring.predictions import scored
 from pacbayes._workflows.monitoring.reader import NOTHING, Reader, Scored, Sides
 from pacbayes._workflows.monitoring.subgroups import columns_of
@@ -36,7 +35,7 @@ from pacbayes._workflows.scoring import class_labels
 def model_reader(
     folder: Path, result: Certificate | Audit, flags: ReadOptions, groups: str | None
 ) -> Reader:
-    model = load_model(folder, result).assuming(stated_notation(flags))
+    model = load_model(folder, result, flags)
     population = result.scope if isinstance(result, Certificate) else result.population
     unused = [one.name for one in model.columns if one.role == "unused"]
     if population.population == "groups" and groups is None:

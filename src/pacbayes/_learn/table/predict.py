@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,6 +15,8 @@ import polars as pl
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
 from pacbayes._learn.saved.model import Column, Model
+from pacbayes._learn.table.features import raw_cells, stated_notation
+from pacbayes._learn.table.novelty import novelty_warnings
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
 from pacbayes._read import ReadOptions, Table, read_table
@@ -21,8 +24,7 @@ from pacbayes._read.names import fold, listing
 from pacbayes._read.table import Habits
 from pacbayes._remarks import Remark
 from pacbayes._results import Result
-from pacbayes._workflows.fitting.features import raw_cells
-from pacbayes._workflows.fitting.novelty import novelty_warnings
+from pacbayes._terminal import printable
 
 _MOST_ROWS, _MOST_CELLS = 32_768, 2_000_000  # In a block, which one thread predicts.
 _MOST_THREADS = 4  # More only wait for Python's lock.
@@ -38,7 +40,7 @@ _SHIFTED = Remark(
 )
 
 
-def load_model(folder: Path, certificate: Result) -> Model:
+def load_model(folder: Path, certificate: Result, options: ReadOptions) -> Model:
     """The model in the folder. Its hash is checked against the certificate before it is parsed."""
     path, expected = folder / MODEL_FILE, certificate.provenance.model_sha256
     if expected is None:
@@ -55,7 +57,7 @@ def load_model(folder: Path, certificate: Result) -> Model:
             "the recorded one. Restore both files from the same run, or fit again."
         )
     try:
-        return Model.from_bytes(content)
+        return Model.from_bytes(content).assuming(stated_notation(options))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -185,3 +187,24 @@ def _read(table: Table, name: str, column: Column) -> pl.Series:
             "else too. Correct those values, or empty them to mark them as missing."
         )
     return dates
+
+
+_FORMULA = re.compile(r"(?![+-]([0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?)?\Z)[=+\-@]")
+_SUSPECT = r"^[=+\-@]|[\p{C}\p{Zl}\p{Zp}]"
+
+
+def as_csv(table: pl.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return pl.DataFrame({_inert(column.name): _inert_cells(column) for column in table}).write_csv()
+
+
+def _inert_cells(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    suspects = column.filter(column.str.contains(_SUSPECT)).unique()
+    return column.replace({text: _inert(text) for text in suspects})
+
+
+def _inert(text: str) -> str:
+    text = printable(text, keep="\n\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}")
+    return f"'{text}" if _FORMULA.match(text) else text

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from pacbayes._errors import InputError
 from pacbayes._learn.saved.model import Column
+from pacbayes._learn.table.features import raw_cells
 from pacbayes._learn.tabular.encoding import typed
 from pacbayes._learn.tabular.notation import Notation, shown_notation
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._read import ReadOptions, Table
 from pacbayes._statistics.screening import range_required, refuse_outside
-from pacbayes._workflows.fitting.features import raw_cells
 
 _MOST_CLASSES = 1000
 

@@ -1,15 +1,18 @@
-"""Training and certifying a model on a file."""
+"""Training and certifying a model on a file, as `pacbayes fit` does."""
 
 import hashlib
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from joblib import cpu_count
+from sklearn.datasets import load_breast_cancer
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from pacbayes._diagnostics.sorting import TARGET
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
 from pacbayes._learn import pace
@@ -18,20 +21,21 @@ from pacbayes._learn.linear.ball import BallRegressor
 from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
 from pacbayes._learn.saved.export import export
 from pacbayes._learn.saved.model import Model
+from pacbayes._learn.sorting import TARGET
 from pacbayes._learn.staged.classifier import CertifiedClassifier
 from pacbayes._learn.staged.default_classifier import default_classifier
 from pacbayes._learn.staged.default_regressor import default_regressor
 from pacbayes._learn.staged.regressor import CertifiedRegressor
+from pacbayes._learn.table.dataset import Dataset, Request, dataset_of
+from pacbayes._learn.table.features import stated_notation
+from pacbayes._learn.table.unused import unused_notes
 from pacbayes._learn.tabular.encoder import TableEncoder
 from pacbayes._learn.tabular.leaks import leak_warnings
+from pacbayes._learn.tabular.notation import Notation
 from pacbayes._numerics.checks import check_choice
-from pacbayes._read import Table
+from pacbayes._read import Table, read_table
 from pacbayes._remarks import Caution, Remark
 from pacbayes._results import DataFile, Result, annotate
-from pacbayes._workflows.fitting.auditing import audit_options, subgroups
-from pacbayes._workflows.fitting.dataset import Dataset, Request, dataset_of
-from pacbayes._workflows.fitting.features import stated_notation
-from pacbayes._workflows.fitting.unused import unused_notes
 
 _LINEAR = {"ball": BallRegressor, "linear": GaussianLinearRegressor}
 _CELLS_FOR_PROCESSES = 200_000  # Below this, processes cost more than they save, and threads work.
@@ -48,8 +52,13 @@ class Fitted:
     files: dict[str, bytes]
 
 
-def fit_table(table: Table, request: Request, *, save: bool) -> Fitted:
-    """Train on the table's rows, and certify the result."""
+def fit_table(
+    table: Table, request: Request, *, save: bool, by: Mapping[str, pl.Series] | None = None
+) -> Fitted:
+    """Train on the table's rows, and certify the result.
+
+    ``by`` holds the subgroup of every row of the table, for each name in ``request.by``.
+    """
     kind = check_choice(request.model, "--model", ["auto", *_LINEAR])
     if request.classify and kind != "auto":
         raise InputError(f"--model {request.model} is for a numeric target. Use --model auto.")
@@ -61,10 +70,10 @@ def fit_table(table: Table, request: Request, *, save: bool) -> Fitted:
         table=data.typed.rename({data.target: TARGET}),
     )
     estimator = _estimator(kind, data, request).set_params(**audit_options(table, data, request))
-    by = [subgroups(table, data, request)] if request.classify else []
+    subgroups = [{name: labels.filter(data.kept) for name, labels in by.items()}] if by else []
     with pace.shown("Training"):
         with pace.part(0.9 if save else 1):
-            estimator._fit(data.X, data.y, data.groups, origin, *by)
+            estimator._fit(data.X, data.y, data.groups, origin, *subgroups)
         files = {MODEL_FILE: _saved(estimator, data, table.has_header)} if save else {}
     digest = hashlib.sha256(files[MODEL_FILE]).hexdigest() if save else None
     certificate = annotate(_described(estimator, table, data, request), model_sha256=digest)
@@ -152,3 +161,38 @@ def _saved(estimator: Any, data: Dataset, has_header: bool) -> bytes:
             "This release of scikit-learn may store its trees differently; try an earlier one."
         )
     return content
+
+
+def audit_options(table: Table, data: Dataset, request: Request) -> dict[str, Any]:
+    """The arguments of `CertifiedClassifier`. Its classes are spelled as in the file."""
+    if not request.audited:
+        return {}
+    typed, labels = request.positive or "1", table.classes(data.target)[data.kept]
+    wanted = Notation().words(pl.Series([typed]))[0] or typed
+    spelled = data.y[np.isin(labels, [wanted, {"1": "true", "0": "false"}.get(wanted, wanted)])]
+    meant = len(spelled) and (request.positive is not None or len(np.unique(data.y)) == 2)
+    return {
+        "metrics": request.metrics,
+        "require": request.require,
+        "positive": spelled[0] if meant else request.positive,
+        "threshold": request.threshold,
+    }
+
+
+_FILE, _TARGET, _SEED = "tumours.csv", "diagnosis", 0
+INTRODUCTION = (
+    "Telling malignant from benign in the 569 breast tumours that scikit-learn ships:\n"
+    f"  pacbayes fit {_FILE} --target {_TARGET} --classify --seed {_SEED}\n"
+)
+
+
+def fit_example(delta: float, *, save: bool) -> Fitted:
+    """Fit as `pacbayes fit` does. The table joins the files, to try other commands on."""
+    data = load_breast_cancer()
+    table = pl.DataFrame(data.data, schema=data.feature_names.tolist(), orient="row")
+    content = table.with_columns(pl.Series(_TARGET, data.target_names[data.target])).write_csv()
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, _FILE)).write_bytes(content.encode())
+        request = Request(target=_TARGET, classify=True, seed=_SEED, delta=delta)
+        fitted = fit_table(read_table(str(path)), request, save=save)
+    return Fitted(fitted.certificate, {**fitted.files, _FILE: content.encode()})

@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import expit, log_ndtr
 
 import pacbayes as pb
-from pacbayes.bounds._ranks.holm import certified_order
+from pacbayes.bounds._ranks import certified_order
 
 UNIT = (0, 1)
 

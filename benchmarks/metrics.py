@@ -13,8 +13,8 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 from pacbayes import bounds
-from pacbayes.bounds._audit.auc import auc_bound, summarise
-from pacbayes.bounds._audit.proportions import _Rate, two_proportions
+from pacbayes.bounds._auc import auc_bound, summarise
+from pacbayes.bounds._proportions import _Rate, two_proportions
 
 DELTA = 0.05
 Z = -special.ndtri(DELTA)

@@ -23,7 +23,7 @@ from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import pacbayes as pb
-from pacbayes.bounds._ratio import ratio_bound
+from pacbayes.bounds._gaffke import ratio_bound
 
 CAPS, POLICIES, DELTA = (3, 10, 30), 30, 0.05
 SCORES = {"loss_range": (0, 1), "side": "lower"}

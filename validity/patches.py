@@ -14,7 +14,7 @@ from pacbayes._results.audit import subgroups, walks
 from pacbayes._results.audit.measurement import Ranks
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.leaderboard.evidence import Leads, Scoring
-from pacbayes.bounds._audit import walk
+from pacbayes.bounds import _walk as walk
 from validity import formulas
 
 # The share of the observed loss that a patched bound gives.

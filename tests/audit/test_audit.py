@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import pacbayes as pb
-from pacbayes.bounds._audit.quantile import quantile_rank
+from pacbayes.bounds._holdout import quantile_rank
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from pacbayes._claims.audit import choosing
 from pacbayes._claims.audit.requirements import parsed
 from pacbayes._claims.audit.searching import Walker
 from pacbayes._results.audit import choice, walks
-from pacbayes.bounds._audit import walk
-from pacbayes.bounds._audit.proportions import two_proportions
+from pacbayes.bounds import _walk as walk
+from pacbayes.bounds._proportions import two_proportions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DELTA, UNDER = 0.2, 0.7 - 1e-9

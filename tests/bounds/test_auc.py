@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import pacbayes as pb
 from pacbayes import bounds
-from pacbayes.bounds._audit import auc, staircase
-from pacbayes.bounds._audit.auc import auc_bound, summarise
+from pacbayes.bounds import _auc as auc
+from pacbayes.bounds import _proportions
+from pacbayes.bounds._auc import auc_bound, summarise
 from tests.bounds import oracle
 from tests.bounds.oracle import F
 
@@ -105,10 +106,10 @@ def test_the_region_has_its_chance(m, n, delta):
     first, second = auc._region(m, n, delta)
     assert np.all(np.diff(first) <= 0) and np.all(np.diff(second) >= 0)
     assert min(first[-1], second[0]) >= 0
-    assert staircase.chance_outside(first, second) <= delta
+    assert _proportions.chance_outside(first, second) <= delta
     scores = np.random.default_rng(0).normal(size=(2, 20_000, 1))
     outside = 1 - np.any((scores[0] <= first) & (scores[1] <= second), axis=1).mean()
-    assert outside == pytest.approx(staircase.chance_outside(first, second), abs=0.01)
+    assert outside == pytest.approx(_proportions.chance_outside(first, second), abs=0.01)
 
 
 def exact_miss_rate(m, n, low_share, high_share, delta):

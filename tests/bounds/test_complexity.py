@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pacbayes import bounds
-from pacbayes.bounds._gaffke import gaffke_quantile
+from pacbayes.bounds._gaffke import gaffke_quantile, ratio_bound
 from pacbayes.bounds._holdout import binomial_limit
-from pacbayes.bounds._ratio import ratio_bound
 from tests.bounds import oracle
 from tests.bounds.oracle import F
 

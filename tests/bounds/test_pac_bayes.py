@@ -5,10 +5,9 @@ import pytest
 
 import pacbayes as pb
 from pacbayes import bounds
-from pacbayes.bounds._bennett import empirical_bennett_slopes
-from pacbayes.bounds._coin_betting import coin_betting_at
-from pacbayes.bounds._recursive import recursive_step
-from pacbayes.bounds._staged import staged
+from pacbayes.bounds._betting import coin_betting_at, staged
+from pacbayes.bounds._kl import recursive_step
+from pacbayes.bounds._variance import empirical_bennett_slopes
 from tests.bounds import oracle
 from tests.bounds.oracle import F
 

@@ -8,7 +8,7 @@ import pytest
 
 import pacbayes as pb
 from pacbayes import bounds
-from pacbayes.bounds import _bernstein, _maurer
+from pacbayes.bounds import _kl, _variance
 from tests.bounds.oracle import F
 
 CASES = json.loads(Path(__file__).with_name("reference_values.json").read_text())["cases"]
@@ -20,16 +20,16 @@ FUNCTIONS = {
     "kl_inverse_lower": (pb.kl_inverse_lower, -1, 1),
     "xi": (bounds.xi, 1, np.inf),
     "c_n": (bounds.c_n, -1, np.inf),
-    "maurer_eq3_budget": (_maurer.old_budget, 1, np.inf),
-    "maurer_eq4_budget": (_maurer.maurer_budget, 1, np.inf),
+    "maurer_eq3_budget": (_kl.old_budget, 1, np.inf),
+    "maurer_eq4_budget": (_kl.maurer_budget, 1, np.inf),
     "maurer_eq3_bound": (bounds.pac_bayes_kl_old, 1, 1),
     "maurer_eq4_bound": (bounds.pac_bayes_kl, 1, 1),
     "maurer_eq5": (bounds.xi_upper, 1, np.inf),
     "maurer_eq6": (bounds.xi_lower, -1, np.inf),
     "mcallester_eq2": (bounds.mcallester, 1, 1),
     "relaxation_eq3": (bounds.kl_relaxed, 1, 1),
-    "nu1": (lambda n, delta, c: _bernstein.nu1(n, -np.log(delta), c), 1, np.inf),
-    "nu2": (lambda n, delta, c: _bernstein.nu2(n, -np.log(delta), c), 1, np.inf),
+    "nu1": (lambda n, delta, c: _variance.nu1(n, -np.log(delta), c), 1, np.inf),
+    "nu2": (lambda n, delta, c: _variance.nu2(n, -np.log(delta), c), 1, np.inf),
     "theorem2": (bounds.bernstein, 1, 1),
     "theorem3": (bounds.variance_bound, 1, 0.25),
     "theorem4": (bounds.empirical_bernstein, 1, 1),

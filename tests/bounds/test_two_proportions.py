@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize, special, stats
 
 from pacbayes import bounds
-from pacbayes.bounds._audit import binomial, proportions
-from pacbayes.bounds._audit.proportions import two_proportions
+from pacbayes.bounds import _proportions as proportions
+from pacbayes.bounds._proportions import two_proportions
 from tests.bounds import oracle
 
 
@@ -67,7 +67,7 @@ def test_the_enumeration_catches_a_bound_that_leaves_out_the_observed_outcome(mo
 )
 def test_it_lies_just_above_buehlers_bound_found_by_brute_force(errors, sizes):
     def order(first, second):
-        limits = map(binomial.upper_limit, (first, second), sizes, proportions._corners(0.05))
+        limits = map(proportions.upper_limit, (first, second), sizes, proportions._corners(0.05))
         return mean(*limits).max(axis=-1)
 
     rates = np.divide(errors, sizes)
@@ -92,7 +92,7 @@ def test_it_lies_just_above_buehlers_bound_found_by_brute_force(errors, sizes):
 @pytest.mark.parametrize("n", [1, 7, 400, 10**5, 10**9])
 def test_the_binomial_bounds_err_outward(n):
     for errors, z in itertools.product({0, 1, n // 10, n // 2, n - 1}, [0.0, 0.5, 2.0, 6.0]):
-        assert binomial.upper_limit(errors, n, z) >= bounds.clopper_pearson(
+        assert proportions.upper_limit(errors, n, z) >= bounds.clopper_pearson(
             errors, n, special.ndtr(-z)
         ) * (1 - 1e-11)
         rate = proportions._Rate.of(errors, errors, n, 4.0)
@@ -104,7 +104,7 @@ def test_the_binomial_bounds_err_outward(n):
             stats.binom.sf(n - edges, n, special.expit(-logits)),
         )
         assert np.all(found >= exact * (1 - 1e-12 - 2e-16 * n))  # SciPy rounds 1 - p.
-    assert np.all(np.diff(binomial.upper_limit(np.arange(min(n, 10**5) + 1.0), n, 3.0)) >= 0)
+    assert np.all(np.diff(proportions.upper_limit(np.arange(min(n, 10**5) + 1.0), n, 3.0)) >= 0)
 
 
 @pytest.mark.parametrize("delta", [0.05, 1e-12, 1e-300])

@@ -11,9 +11,8 @@ from scipy.stats import beta
 
 import pacbayes as pb
 from pacbayes._statistics import masses
-from pacbayes.bounds import _policy
-from pacbayes.bounds._policy import SLOPES, policy_bound, slope_prices, smoothed_bound
-from pacbayes.bounds._ratio import ratio_bound
+from pacbayes.bounds import _gaffke
+from pacbayes.bounds._gaffke import SLOPES, policy_bound, ratio_bound, slope_prices, smoothed_bound
 
 SCORES = {"loss_range": (0, 1), "side": "lower", "policy": True}
 
@@ -206,7 +205,7 @@ def test_the_posterior_s_coverage_needs_the_kl(monkeypatch):
 
     assert sum(map(missed, range(20))) <= 6
     monkeypatch.setattr("pacbayes._claims.posterior.policies.finite_kl", lambda *_: 0.0)
-    monkeypatch.setattr(_policy, "slope_prices", lambda _: np.zeros(len(SLOPES)))
+    monkeypatch.setattr(_gaffke, "slope_prices", lambda _: np.zeros(len(SLOPES)))
     assert sum(map(missed, range(20))) > 12
 
 

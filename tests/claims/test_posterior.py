@@ -8,9 +8,9 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import rel_entr, softmax
 
 import pacbayes as pb
-from pacbayes._posteriors.finite import finite_kl
 from pacbayes._results.evidence.posterior import INEQUALITIES, METHODS, evaluate
-from pacbayes.bounds._coin_betting import regret_budget
+from pacbayes.bounds._betting import regret_budget
+from pacbayes.posteriors._moments import finite_kl
 
 UNIT = {"loss_range": (0, 1)}
 RNG = np.random.default_rng(0)

@@ -222,5 +222,5 @@ def test_it_holds_jointly_and_would_not_without_the_correction(law, monkeypatch)
     monkeypatch.setattr(
         issuing, "shares_of", lambda *given: [replace(s, parts=1) for s in shares_of(*given)]
     )
-    monkeypatch.setattr("pacbayes.bounds._ranks.holm.most_true", lambda _: 1)
+    monkeypatch.setattr("pacbayes.bounds._ranks.most_true", lambda _: 1)
     assert rate(20) > 0.2

@@ -10,9 +10,16 @@ from scipy.stats import binom
 
 from pacbayes import bounds
 from pacbayes.bounds._gaffke import log_tail
-from pacbayes.bounds._ranks.holm import certified_order, most_true
-from pacbayes.bounds._ranks.means import average_at_least, mean_at_least
-from pacbayes.bounds._ranks.paired import Samples, paired_log_p, sums_of, unequal_log_p
+from pacbayes.bounds._ranks import (
+    Samples,
+    average_at_least,
+    certified_order,
+    mean_at_least,
+    most_true,
+    paired_log_p,
+    sums_of,
+    unequal_log_p,
+)
 from pacbayes.bounds._strata import stratified, stratified_log_p
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate
 
 from pacbayes import InputError, posteriors
-from pacbayes._posteriors.ball import BallFit
+from pacbayes.posteriors._ball import BallFit
 
 
 def in_ball(rng, n, d, radius=1.0):

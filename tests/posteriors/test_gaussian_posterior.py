@@ -2,8 +2,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from pacbayes._posteriors.gaussian import ClippedLoss, Divergence, clipped_mean
-from pacbayes._posteriors.pooling import pool
+from pacbayes.posteriors._moments import ClippedLoss, Divergence, clipped_mean, pool
 
 LOW, HIGH = -0.4, 0.7
 

@@ -22,7 +22,7 @@ from pacbayes._statistics.groups import GroupSums
 from pacbayes._statistics.labels import factorise, is_missing
 from pacbayes._statistics.screening import Design, Rows, Rules
 from pacbayes._statistics.tally import Tally
-from pacbayes.bounds._ranks.paired import heaviest_row, row_shares, sums_of
+from pacbayes.bounds._ranks import heaviest_row, row_shares, sums_of
 
 MOST_MODELS = 1000
 _LEAST_LEAD = 1e-3  # In rows. No test accepts less.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from pacbayes._errors import InputError
-from pacbayes._posteriors.pooling import unit_means
+from pacbayes.posteriors._moments import unit_means
 
 
 @dataclass(frozen=True)

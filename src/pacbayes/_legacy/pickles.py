@@ -19,6 +19,7 @@ _GONE = {
     "_estimators": ("_learn",),
     "_jobs": ("_claims", "_statistics", "_diagnostics"),
     "_losses": ("_metrics",),
+    "_posteriors": ("posteriors",),
 }
 # The same for single modules of packages that remain. The module itself may remain too.
 _MOVED = dict.fromkeys(

@@ -8,7 +8,7 @@ import numpy as np
 from pacbayes._diagnostics.weights import WeightSums
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes._results.evidence.policy import PolicyEvidence, Weighing
-from pacbayes.bounds._policy import SLOPES
+from pacbayes.bounds._gaffke import SLOPES
 
 _GRID = 2**24
 _BITS = 15  # Of a term that are kept, so that each doubling fills at most 16,384 levels.

@@ -17,26 +17,34 @@ seen. Then, with probability at least 1 - delta, the bound holds for all posteri
 ==================  =========================================================================
 """
 
-from pacbayes.bounds._bennett import empirical_bennett, variance_kl
-from pacbayes.bounds._bernstein import bernstein, empirical_bernstein, variance_bound
-from pacbayes.bounds._betting import anytime_betting, betting
-from pacbayes.bounds._catoni import catoni, pac_bayes_lambda
-from pacbayes.bounds._coin_betting import anytime_kl, coin_betting
+from pacbayes.bounds._betting import anytime_betting, anytime_kl, betting, coin_betting
 from pacbayes.bounds._gaffke import gaffke
 from pacbayes.bounds._holdout import chernoff_kl, clopper_pearson, hoeffding, maurer_pontil
-from pacbayes.bounds._maurer import (
+from pacbayes.bounds._kl import (
     c_n,
+    catoni,
     kl_relaxed,
     mcallester,
     pac_bayes_kl,
     pac_bayes_kl_old,
     pac_bayes_kl_xi,
+    pac_bayes_lambda,
+    vote_cantelli,
+    vote_first_order,
+    vote_tandem,
     xi,
     xi_lower,
     xi_upper,
 )
-from pacbayes.bounds._second_order import split_kl, unexpected_bernstein
-from pacbayes.bounds._votes import vote_cantelli, vote_first_order, vote_tandem
+from pacbayes.bounds._variance import (
+    bernstein,
+    empirical_bennett,
+    empirical_bernstein,
+    split_kl,
+    unexpected_bernstein,
+    variance_bound,
+    variance_kl,
+)
 
 __all__ = [
     "anytime_betting",

@@ -20,8 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri, ndtri_exp
 
 from pacbayes._numerics.checks import check_delta
-from pacbayes._numerics.roots import least_accepted
-from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes.bounds._arguments import checked_sample
 from pacbayes.bounds._holdout import binomial_limit
@@ -168,3 +167,137 @@ def _log_product(tilted: Floats, k: Floats, u: Floats, far: Bools) -> NDArray[np
         powers *= scaled
         coefficients[order] = powers.sum() / order
     return np.asarray(direct + np.polyval(coefficients[::-1], 1j * u / u[-1]))
+
+
+# Gaffke's bound for a ratio of two means, such as a weighted mean loss.
+
+_RISKED = 1e-3  # The share of delta that `rounded_ratio_bound` spends on the rounding errors.
+
+
+def ratio_bound(
+    bad: Floats, good: Floats, counts: Floats, delta: float, complexity: float = 0.0
+) -> float:
+    """An upper bound on E[bad] / E[bad + good], at delta / exp(complexity).
+
+    With independent exponentials E_i, it is that upper quantile of
+
+        (E_0 + sum_i bad_i E_i) / (E_0 + sum_i (bad_i + good_i) E_i),
+
+    rounded up. For a loss x with a weight w in [0, W], bad = w x / W and good = w (1 - x) / W.
+    ``counts`` says how often each pair occurs. The bound rises with each bad, falls with each
+    good, and is `gaffke` when every weight is 0 or W.
+
+    It holds for n i.i.d. pairs with bad in [0, 1] and good >= 0, with n and W fixed beforehand.
+    Source: the theorem behind `gaffke`, applied to Y = 1 - bad + good s / (1 - s). Y is never
+    negative, and its mean is at most 1 when the ratio is s or more.
+
+    >>> bad, good = np.array([[0.25, 0, 1, 0], [0, 0.25, 0, 1]])
+    >>> round(ratio_bound(bad, good, np.array([10.0, 90, 5, 15]), 0.05), 6)
+    0.269421
+    """
+    kept = (counts > 0) & (bad + good > 0)
+    bad, good, counts = np.minimum(bad[kept], 1.0), good[kept], counts[kept]
+    if not good.any():
+        return 1.0
+    if np.all(bad + good == 1):
+        values, index = np.unique(bad, return_inverse=True)
+        merged = np.bincount(index, counts).astype(np.float64)
+        return gaffke_quantile(values, merged, delta, complexity)
+    bad, good, k = np.append(bad, 1.0), np.append(good, 0.0), np.append(counts, 1.0)
+
+    def gaps(s: float) -> Floats:
+        return (1 - s) * bad - s * good
+
+    total = float(k @ (bad + good))
+    mean = float(k @ bad) / total
+    deviation = math.sqrt(k @ gaps(mean) ** 2) / total
+    return least_rejected(lambda s: log_tail(gaps(s), k), mean, deviation, delta, complexity)
+
+
+def rounded_ratio_bound(
+    bad: Floats,
+    good: Floats,
+    counts: Floats,
+    errors: tuple[float, float],
+    step: float,
+    delta: float,
+    complexity: float = 0.0,
+) -> float:
+    """`ratio_bound` for the exact pairs, from pairs that were rounded against them.
+
+    Each bad was raised and each good lowered by at most ``step``, and ``errors`` are the sums of
+    those two changes. Nearly all of that is given back in equal parts, since over many pairs the
+    errors weigh as their mean does. The conditions are the same. Source: docs/proofs.md.
+    """
+    nats = min(complexity, 1e100) - math.log(delta * _RISKED / 2)
+    raised, lowered = (
+        max(0.0, total - math.sqrt(2 * nats * step * total) - nats * step) for total in errors
+    )
+    touched = bad > 0  # A bad of 0 was not raised.
+    bad = bad - touched * (raised / max(float(counts @ touched), 1.0))
+    good = good + lowered / float(counts.sum())
+    return ratio_bound(bad, good, counts, delta * (1 - 1.001 * _RISKED), complexity)
+
+
+# Bounds on a policy's expected loss, from decisions that another policy logged.
+#
+# A row's weight w is the target policy's probability of the logged decision, over the logging
+# policy's. With a loss x in [0, 1], the term t = w (1 - x) is never negative and has no upper
+# limit. If the weights average 1, the target policy's expected loss is 1 - E[t]. It is at most that
+# if they average less, as they do when some of its decisions could not be logged.
+
+SLOPES = 2.0 ** np.arange(-18, 6)
+_ROUNDING = 2.0**-36  # By which computing a term, or a group's mean of them, may have raised it.
+
+
+def policy_bound(terms: Floats, counts: Floats, delta: float, complexity: float = 0.0) -> float:
+    """An upper bound on 1 - E[t], at delta / exp(complexity).
+
+    It is 1 minus that lower quantile of sum_i D_i t_i, where D is uniform on the simplex with
+    n + 1 parts and the extra term is 0; and at least 0. ``counts`` says how often each term occurs.
+    The bound falls as any term rises, and is `gaffke` when every weight is 1.
+
+    It holds for n i.i.d. terms t >= 0, with n and the policy fixed beforehand. Source: the theorem
+    behind `gaffke`, applied to Y = t / (1 - s).
+
+    >>> round(policy_bound(np.array([0.0, 10.0]), np.array([920.0, 80.0]), 0.05), 4)
+    0.3368
+    """
+    kept = (terms > 0) & (counts > 0)
+    if not kept.any():
+        return 1.0
+    values, k = np.append(terms[kept], 0.0), np.append(counts[kept], counts[~kept].sum() + 1)
+    mean = float(k @ values / k.sum())
+    deviation = min(math.sqrt(k @ (values - mean) ** 2) / k.sum(), 1.0)
+    bound = least_rejected(
+        lambda s: log_tail(1 - s - values, k), 1 - mean, deviation, delta, complexity
+    )
+    return min(float(bound) + _ROUNDING, 1.0)
+
+
+def slope_prices(n: int) -> Floats:
+    """-ln of each slope's share of delta. Those near 3 / sqrt(n) suit most terms, and get most."""
+    shares = 1 / (1 + (np.log(SLOPES * math.sqrt(n) / 3) / 1.2) ** 2)
+    return np.asarray(np.log(shares.sum() / shares) + SLACK * 64)
+
+
+def smoothed_bound(log_mean: float, slope: int, kl_div: float, n: int, delta: float) -> float:
+    """An upper bound on 1 - E[t] under a posterior over policies.
+
+    With b = SLOPES[slope], ``log_mean`` is the posterior mean of the rows' mean of ln(1 + b t), and
+
+        E[t] >= (exp(log_mean - (KL + ln(1 / delta) + price of b) / n) - 1) / b.
+
+    For small b the margin is b Var(t) / 2 + (KL + ...) / (b n): Bernstein's, with the observed
+    variance, and with no term for a range.
+
+    It holds for n i.i.d. rows and a prior that was fixed beforehand, for all posteriors and slopes
+    at once. Source: docs/proofs.md.
+
+    >>> round(smoothed_bound(0.08 * math.log1p(10 / 32), 13, 0.0, 1000, 0.05), 4)
+    0.466
+    """
+    cost = round_up((kl_div - math.log(delta) + float(slope_prices(n)[slope])) / n)
+    growth = max(round_down(log_mean) - cost, 0.0)
+    value = round_down(math.expm1(min(growth, 100.0)) / float(SLOPES[slope]))
+    return min(max(1 - value, 0.0) + _ROUNDING, 1.0)

@@ -1,10 +1,11 @@
 """Classical bounds for one predictor that was fixed before the rows were seen."""
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaincc, betainccinv
+from scipy.special import betainc, betaincc, betainccinv
 
 from pacbayes._numerics.checks import check_count, require
 from pacbayes._numerics.kl import kl, kl_inverse_upper
@@ -127,3 +128,25 @@ def _sharp_far_tail(k: float, n: float, p: float) -> float:
     rest = 0.0 if counts[-1] == 1 else terms[-1] * ratios[-1] / (1 - ratios[-1])
     stirling = 1 / (12 * n) - sum(1 / (12 * x) - 1 / (360 * x**3) for x in (k, n - k))
     return plain + stirling + math.log((1 + terms.sum() + rest) * (1 - ratios[0]))
+
+
+# Bounds on a quantile, which need no range.
+
+
+def quantile_rank(n: int, level: float, delta: float, *, below: bool = False) -> int:
+    """The least k for which the k-th smallest of n values bounds their ``level``-quantile above.
+
+    That is the least k with P(Binomial(n, level) >= k) <= delta, or n + 1 if there is none. With
+    ``below`` it is the k-th largest value, which bounds the quantile from below.
+
+    It holds for n i.i.d. values with any law, ties included. Source: Thompson (1936), Wilks (1941).
+
+    >>> quantile_rank(200, 0.9, 0.05)
+    188
+    """
+
+    def suffices(k: int) -> bool:
+        tail = betaincc(n - k + 1, k, level) if below else betainc(k, n - k + 1, level)
+        return bool(tail * (1 + 1e-12) <= delta)
+
+    return bisect_left(range(n + 1), True, lo=1, key=suffices)

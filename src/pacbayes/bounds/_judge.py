@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from pacbayes._numerics.roots import least_accepted
-from pacbayes._numerics.rounding import SLACK, round_down, round_up
+from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
 from pacbayes._numerics.types import Floats
 from pacbayes.bounds._gaffke import gaffke_quantile, log_tail
 

@@ -18,8 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainccinv, log_ndtr, ndtri
 
-from pacbayes._numerics.roots import least_accepted
-from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.rounding import least_accepted, round_up
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._holdout import clopper_pearson
 

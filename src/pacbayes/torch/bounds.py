@@ -23,10 +23,9 @@ from torch import Tensor
 from pacbayes import bounds as exact
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Broadcast
-from pacbayes.bounds._bennett import MEAN_GRID, VARIANCE_GRID, VARIANCE_SHARE
-from pacbayes.bounds._bernstein import nu1, nu2
-from pacbayes.bounds._catoni import CATONI_GRID
-from pacbayes.bounds._grids import Grid
+from pacbayes.bounds._arguments import Grid
+from pacbayes.bounds._kl import CATONI_GRID
+from pacbayes.bounds._variance import MEAN_GRID, VARIANCE_GRID, VARIANCE_SHARE, nu1, nu2
 from pacbayes.torch._kl import as_tensors, in_numpy, kl_inverse_upper, with_value
 
 __all__ = [

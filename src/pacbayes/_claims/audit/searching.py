@@ -12,7 +12,7 @@ from pacbayes._results.audit.measurement import TRANSFORMS
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.audit.walks import Route, Walk, as_counts
 from pacbayes._results.gate import Requirement
-from pacbayes.bounds._audit.walk import Start
+from pacbayes.bounds._walk import Start
 
 _SURVEYED = 1000  # Thresholds, evenly among the positive rows and again among the negative ones.
 

@@ -11,7 +11,6 @@ from pacbayes._claims.posterior.search import best_posterior
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_delta, check_weights
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import finite_kl
 from pacbayes._remarks import Remark
 from pacbayes._results import (
     Certificate,
@@ -34,6 +33,7 @@ from pacbayes._statistics.screening import (
     by_position,
     screen_design,
 )
+from pacbayes.posteriors._moments import finite_kl
 
 _FIXED = Remark(
     "fixed-prior",

@@ -10,7 +10,6 @@ from pacbayes._claims.posterior.job import PosteriorJob
 from pacbayes._diagnostics.weights import WeightSums
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import finite_kl, gibbs
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate, Provenance, Scope, issue
 from pacbayes._results.evidence.policy import PolicyPosteriorEvidence
@@ -29,7 +28,8 @@ from pacbayes._statistics.screening import (
     screen_design,
     shifted,
 )
-from pacbayes.bounds._policy import SLOPES
+from pacbayes.bounds._gaffke import SLOPES
+from pacbayes.posteriors._moments import finite_kl, gibbs
 
 _CELLS_AT_A_TIME = 2**18
 _FIXED = Remark(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import gibbs
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.posterior import INEQUALITIES, METHODS, evaluate
+from pacbayes.posteriors._moments import gibbs
 
 _ZOOMS = 12
 _VALUES_AT_A_TIME = 2**20

@@ -5,9 +5,9 @@ from scipy.optimize import minimize_scalar
 
 from pacbayes._numerics.rounding import SLACK
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import finite_kl, gibbs
 from pacbayes._results import Wager
-from pacbayes.bounds._coin_betting import regret_budget
+from pacbayes.bounds._betting import regret_budget
+from pacbayes.posteriors._moments import finite_kl, gibbs
 
 _LEAST_WEALTH = 1e-9  # Left to the gambler after a loss of 1.
 _VALUES_AT_A_TIME = 2**16

@@ -21,7 +21,6 @@ from pacbayes._learn.inputs import targets_inside
 from pacbayes._metrics import metric_named
 from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.finite import finite_kl
 from pacbayes._remarks import Remark
 from pacbayes._results import (
     Certificate,
@@ -31,6 +30,7 @@ from pacbayes._results import (
     issue,
 )
 from pacbayes._results.evidence import vote
+from pacbayes.posteriors._moments import finite_kl
 
 _WEIGHINGS: dict[str, tuple[Callable[[VoteStatistics, float], Floats], ...]] = {
     "first-order": (VoteStatistics.first_order,),

@@ -17,7 +17,7 @@ from scipy.special import log_softmax
 
 from pacbayes import bounds
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes.bounds._bennett import empirical_bennett_slopes
+from pacbayes.bounds._variance import empirical_bennett_slopes
 
 # A bound as a function of the risk, a second statistic and the KL, which broadcast.
 Objective = Callable[[Floats, Floats, Floats], Floats | float]

@@ -10,9 +10,9 @@ from pacbayes._learn.linear.predictors import BallPredictor, project
 from pacbayes._learn.linear.prior_rows import Sample, column_scaling, first_least, standardise
 from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.ball import PRIOR_RADIUS, BallFit
-from pacbayes._posteriors.pooling import SUM_SLACK, GibbsStatistics
-from pacbayes.bounds._bennett import empirical_bennett_slopes
+from pacbayes.bounds._variance import empirical_bennett_slopes
+from pacbayes.posteriors._ball import PRIOR_RADIUS, BallFit
+from pacbayes.posteriors._moments import SUM_SLACK, GibbsStatistics
 from pacbayes.solvers import l1_in_ball
 
 # The share of the prior rows that the unit ball holds. The others are projected onto it.

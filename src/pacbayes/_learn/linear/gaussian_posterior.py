@@ -9,9 +9,8 @@ from scipy import optimize
 from pacbayes._learn.linear.prior_rows import Sample
 from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.gaussian import ClippedLoss, Divergence
-from pacbayes._posteriors.pooling import GibbsStatistics, pool, unit_means
-from pacbayes.bounds._bennett import empirical_bennett_slopes
+from pacbayes.bounds._variance import empirical_bennett_slopes
+from pacbayes.posteriors._moments import ClippedLoss, Divergence, GibbsStatistics, pool, unit_means
 
 _EPS = float(np.finfo(np.float64).eps)
 _BLOCK = 8192  # Rows at a time, so that the work stays in the processor's cache.

@@ -10,7 +10,7 @@ from pacbayes import bounds
 from pacbayes._learn.linear.predictors import design
 from pacbayes._learn.linear.prior_rows import Sample, first_least
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.pooling import unit_means
+from pacbayes.posteriors._moments import unit_means
 
 _FOLDS = 5
 # Ridge penalties for standardised columns, to be divided by the number of observations.

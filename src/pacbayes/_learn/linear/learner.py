@@ -19,7 +19,6 @@ from pacbayes._metrics import metric_named
 from pacbayes._numerics.checks import check_delta, check_range
 from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.pooling import GibbsStatistics, unit_means
 from pacbayes._remarks import Remark
 from pacbayes._results import (
     Certificate,
@@ -29,6 +28,7 @@ from pacbayes._results import (
     annotate,
     issue,
 )
+from pacbayes.posteriors._moments import GibbsStatistics, unit_means
 
 _USUAL_COLUMNS = 20  # Stands in for the width of input that has none, such as documents.
 _TRIVIAL = Remark(

@@ -6,7 +6,7 @@ import numpy as np
 
 from pacbayes._learn.linear.prior_rows import standardise
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.gaussian import clipped_mean
+from pacbayes.posteriors._moments import clipped_mean
 
 
 def project(rows: Floats) -> Floats:

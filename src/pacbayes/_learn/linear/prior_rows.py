@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.pooling import Sizes, row_weights
+from pacbayes.posteriors._moments import Sizes, row_weights
 
 # A new value counts as at most this many deviations from the mean, so that none can overflow.
 _SATURATION = 1e4

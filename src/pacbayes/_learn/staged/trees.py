@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from pacbayes._learn import pace
 from pacbayes._numerics.types import Floats
-from pacbayes.solvers._threads import one_thread
+from pacbayes.solvers._l1 import one_thread
 
 LEAST_FOR_TRIAL = 200  # With fewer rows a trial is mostly noise, and the forest stands alone.
 ROUNDS = (25, 50, 100, 200)  # Boosting goes on to the next of these while the trial improves.

@@ -14,7 +14,7 @@ from pacbayes._numerics.rounding import float_above, float_below, round_down, ro
 from pacbayes._numerics.types import Floats
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.scope import Side
-from pacbayes.bounds._audit.quantile import quantile_rank
+from pacbayes.bounds._holdout import quantile_rank
 
 _WINDOW = 8.0  # Standard deviations of the rank, which serve any delta down to 1e-15.
 TRANSFORMS: dict[str, Callable[[Any], Any]] = {

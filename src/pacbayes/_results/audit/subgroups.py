@@ -14,7 +14,7 @@ from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.blend import proportion
 from pacbayes._results.scope import Side
-from pacbayes.bounds._audit.proportions import two_proportions
+from pacbayes.bounds._proportions import two_proportions
 
 Limit = Callable[[Measurement, Side], float]
 

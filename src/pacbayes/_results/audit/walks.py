@@ -19,9 +19,9 @@ from pacbayes._numerics.rounding import float_below
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.gate import Requirement
-from pacbayes.bounds._audit import walk
-from pacbayes.bounds._audit.proportions import two_proportions
-from pacbayes.bounds._audit.walk import Start
+from pacbayes.bounds import _walk as walk
+from pacbayes.bounds._proportions import two_proportions
+from pacbayes.bounds._walk import Start
 
 # Positive and negative rows: those of all rows, and then those of each subgroup.
 Counts: TypeAlias = tuple[int, ...]

@@ -12,7 +12,7 @@ from pacbayes._numerics.checks import as_floats, check_between, check_count, che
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import GAFFKE, Evidence
-from pacbayes.bounds._audit.auc import MOST_VALUES, Placements, Summary, auc_bound, summarise
+from pacbayes.bounds._auc import MOST_VALUES, Placements, Summary, auc_bound, summarise
 
 _TOLERANCE = 1e-11
 

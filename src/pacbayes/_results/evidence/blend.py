@@ -13,7 +13,7 @@ from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.sample import SampleEvidence
-from pacbayes.bounds._audit.proportions import two_proportions
+from pacbayes.bounds._proportions import two_proportions
 
 
 @dataclass(frozen=True, kw_only=True)

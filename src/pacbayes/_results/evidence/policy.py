@@ -12,7 +12,7 @@ from pacbayes._numerics.checks import check_between, check_count, check_non_nega
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import FITTING, GAFFKE, SAMPLING, Evidence, Picked
-from pacbayes.bounds._policy import SLOPES, policy_bound, smoothed_bound
+from pacbayes.bounds._gaffke import SLOPES, policy_bound, smoothed_bound
 
 _AVERAGE_ONE = Remark(
     "weights-average-one",

@@ -15,8 +15,8 @@ from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Broadcast
 from pacbayes._results.budget import Finding, Share, take
 from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, SAMPLING, Evidence
-from pacbayes.bounds._bennett import VARIANCE_SHARE
-from pacbayes.bounds._coin_betting import coin_betting_at
+from pacbayes.bounds._betting import coin_betting_at
+from pacbayes.bounds._variance import VARIANCE_SHARE
 
 MONTE_CARLO_SHARE = Fraction(2, 7)
 
@@ -106,7 +106,7 @@ class MonteCarlo:
 
 @dataclass(frozen=True, kw_only=True)
 class Wager:
-    """The statistics of `bounds._coin_betting.coin_betting_at`."""
+    """The statistics of `bounds._betting.coin_betting_at`."""
 
     bet: float
     centre: float

@@ -10,7 +10,7 @@ from pacbayes._numerics.checks import check_between, check_inside_unit
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, SAMPLING, Evidence
 from pacbayes._results.evidence.posterior import MONTE_CARLO_SHARE
-from pacbayes.bounds._recursive import recursive_step
+from pacbayes.bounds._kl import recursive_step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,7 @@ class RecursiveStage:
     """One stage of Recursive PAC-Bayes, scored on ``n`` rows with ``draws`` independent draws.
 
     The first stage has no gamma and one rate, its error rate. Each later one has the three rates
-    of `bounds._recursive.recursive_step`.
+    of `bounds._kl.recursive_step`.
     """
 
     n: int

@@ -12,10 +12,10 @@ from pacbayes._numerics.checks import check_between, check_count
 from pacbayes._numerics.types import Floats
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import SPREAD, Evidence
-from pacbayes.bounds._staged import staged
+from pacbayes.bounds._betting import staged
 
 # The largest part of the wealth that one row may lose. Nearer to 1, the logarithm would magnify
-# rounding errors past the allowance in `bounds._staged`.
+# rounding errors past the allowance in `bounds._betting`.
 MAX_EXPOSURE = 0.999
 
 

@@ -56,7 +56,7 @@ def resolve(method: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class VoteEvidence(Evidence):
-    """A weighted vote's statistics, named as in `bounds._votes`.
+    """A weighted vote's statistics, named as in `bounds._kl`.
 
     ``vote_error`` is the vote's own out-of-bag error rate. It is shown, and enters no bound.
     """

@@ -12,7 +12,7 @@ from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding
 from pacbayes._results.evidence.base import GAFFKE, Picked
-from pacbayes.bounds._ratio import ratio_bound, rounded_ratio_bound
+from pacbayes.bounds._gaffke import ratio_bound, rounded_ratio_bound
 
 
 @dataclass(frozen=True, kw_only=True)

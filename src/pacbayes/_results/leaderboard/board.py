@@ -23,7 +23,7 @@ from pacbayes._results.records import Assumptions, Provenance
 from pacbayes._results.result import Result
 from pacbayes._results.scope import Scope
 from pacbayes._results.verify import differences
-from pacbayes.bounds._ranks.holm import certified_order
+from pacbayes.bounds._ranks import certified_order
 
 _CHOSEN = Remark(
     "chosen-models",

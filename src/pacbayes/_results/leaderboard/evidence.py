@@ -11,8 +11,15 @@ import numpy as np
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_count
 from pacbayes._numerics.types import Floats
-from pacbayes.bounds._ranks.means import ROUNDOFF, average_at_least, mean_at_least
-from pacbayes.bounds._ranks.paired import Samples, paired_log_p, row_shares, unequal_log_p
+from pacbayes.bounds._ranks import (
+    ROUNDOFF,
+    Samples,
+    average_at_least,
+    mean_at_least,
+    paired_log_p,
+    row_shares,
+    unequal_log_p,
+)
 from pacbayes.bounds._strata import stratified_binomial
 
 _TOLERANCE = 1e-9

@@ -15,11 +15,10 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from pacbayes._numerics.checks import require
 from pacbayes._numerics.kl import kl_inverse_upper
-from pacbayes._numerics.roots import least_accepted
-from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.rounding import least_accepted, round_up
 from pacbayes._numerics.types import Floats
-from pacbayes.bounds._audit.staircase import Corners, least_staircase
 from pacbayes.bounds._gaffke import log_tail
+from pacbayes.bounds._proportions import Corners, least_staircase
 
 MOST_VALUES = 256  # In the summary of one class.
 _CORNERS = 192

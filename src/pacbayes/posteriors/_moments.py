@@ -1,22 +1,121 @@
-"""The absolute loss of a Gaussian prediction that is clipped to an interval.
-
-Let f be the prediction, [a, b] the interval, c the target moved into it, and R_k = max(f - k, 0).
-The loss is |y - c| + |clip(f) - c|, and
-
-    |clip(f) - c|     = (c - a) - R_a + 2 R_c - R_b
-    (clip(f) - c)**2  = (c - a)**2 - 2 (c - a) R_a + R_a**2 - R_b**2 - 2 (b - c) R_b.
-
-So its first two moments, and their derivatives, follow from those of three ramps.
-"""
+"""The moments of a loss under a posterior, and the posterior's divergence from its prior."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
+from pacbayes._numerics.kl import deviance
+from pacbayes._numerics.rounding import SLACK
 from pacbayes._numerics.types import Floats
-from pacbayes._posteriors.pooling import SUM_SLACK, RowLosses
+
+# From each row's loss under a posterior to the statistics that a bound needs.
+
+Sizes = NDArray[np.intp]
+
+# Covers the rounding of sums, which NumPy adds pairwise, many times over.
+SUM_SLACK = 1e-12
+
+
+@dataclass(frozen=True)
+class GibbsStatistics:
+    """What a PAC-Bayes bound needs to know of a posterior. Each figure errs upward.
+
+    Attributes:
+        risk: The posterior mean of the empirical loss.
+        sample_variance: The posterior mean of the loss's unbiased sample variance.
+        kl_div: KL(posterior || prior), in nats.
+    """
+
+    risk: float
+    sample_variance: float
+    kl_div: float
+
+
+@dataclass(frozen=True)
+class RowLosses:
+    """Each row's loss under the posterior.
+
+    ``mean`` is within ``error`` of the loss's mean, and ``variance`` is at least its variance.
+    """
+
+    mean: Floats
+    variance: Floats
+    error: Floats
+
+
+def unit_means(values: Floats, sizes: Sizes) -> Floats:
+    """The mean of each run of ``sizes[i]`` values. A unit is a group of rows, or a single row."""
+    if len(sizes) == len(values):
+        return values
+    return np.asarray(np.add.reduceat(values, np.cumsum(sizes) - sizes) / sizes)
+
+
+def row_weights(sizes: Sizes) -> Floats:
+    """Weights that sum to 1 and give each unit the same share."""
+    return np.repeat(1 / (len(sizes) * sizes), sizes)
+
+
+def pool(rows: RowLosses, sizes: Sizes, shared: float = 0.0) -> tuple[float, float]:
+    """Upper bounds on the Gibbs risk and the mean sample variance, over two or more units.
+
+    With G_u a unit's mean loss under a random hypothesis and L the average of the n units,
+
+        E (sample variance) = var_u(E G_u) + n / (n - 1) * [mean_u Var G_u - Var L].
+
+    The deviation of G_u is at most the mean deviation of its rows (Minkowski), with equality for
+    a single row. ``shared`` is a lower bound on Var L. No large terms cancel in this form.
+    """
+    n = len(sizes)
+    means = unit_means(rows.mean, sizes)
+    errors = unit_means(rows.error, sizes) + SUM_SLACK * np.abs(means)
+    between = (means.std() + np.sqrt(np.mean(errors**2))) ** 2
+    within = np.mean(unit_means(np.sqrt(rows.variance), sizes) ** 2)
+    variance = ((between + within) * (1 + SUM_SLACK) - shared) * n / (n - 1)
+    return float(means.mean() + errors.mean()), max(float(variance), 0.0)
+
+
+# Posteriors over finitely many hypotheses.
+
+
+def finite_kl(posterior: Floats, prior: Floats) -> float:
+    """KL(posterior || prior) for two float64 probability vectors, rounded up.
+
+    It is summed from terms that are never negative. The slack covers the sum, and weights that
+    add up to 1 only within rounding error.
+    """
+    if np.array_equal(posterior, prior):
+        return 0.0
+    total = float(deviance(posterior, prior, prior - posterior).sum())
+    return total + 2 * SLACK * (1 + total)
+
+
+def gibbs(prior: Floats, energies: Floats) -> tuple[Floats, Floats]:
+    """Weights in proportion to prior * exp(-energies) along the last axis, and their KL.
+
+    Among all posteriors these minimise the mean energy plus KL. The KL is for a search only.
+    """
+    with np.errstate(divide="ignore"):
+        scores = np.log(prior) - energies
+    peak = scores.max(axis=-1, keepdims=True)
+    weights = np.exp(scores - peak)
+    total = weights.sum(axis=-1, keepdims=True)
+    weights /= total
+    divergence = (weights * (-energies - peak - np.log(total))).sum(axis=-1)
+    return weights, np.maximum(divergence, 0.0)
+
+
+# The absolute loss of a Gaussian prediction that is clipped to an interval.
+#
+# Let f be the prediction, [a, b] the interval, c the target moved into it, and R_k = max(f - k, 0).
+# The loss is |y - c| + |clip(f) - c|, and
+#
+#     |clip(f) - c|     = (c - a) - R_a + 2 R_c - R_b
+#     (clip(f) - c)**2  = (c - a)**2 - 2 (c - a) R_a + R_a**2 - R_b**2 - 2 (b - c) R_b.
+#
+# So its first two moments, and their derivatives, follow from those of three ramps.
 
 # Each moment adds a few terms, each good to a few roundings of the largest input's size.
 _ERROR = 256 * float(np.finfo(np.float64).eps)

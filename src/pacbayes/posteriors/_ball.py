@@ -21,7 +21,7 @@ from pacbayes._numerics.checks import (
     check_shapes,
 )
 from pacbayes._numerics.types import Broadcast, Floats, unwrap
-from pacbayes._posteriors.pooling import (
+from pacbayes.posteriors._moments import (
     SUM_SLACK,
     GibbsStatistics,
     RowLosses,

@@ -7,7 +7,7 @@ Examples:
     0.0708
 """
 
-from pacbayes._posteriors.ball import ball_density, ball_statistics, ball_theorem6, ball_theorem7
-from pacbayes._posteriors.pooling import GibbsStatistics
+from pacbayes.posteriors._ball import ball_density, ball_statistics, ball_theorem6, ball_theorem7
+from pacbayes.posteriors._moments import GibbsStatistics
 
 __all__ = ["GibbsStatistics", "ball_density", "ball_statistics", "ball_theorem6", "ball_theorem7"]

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincc, betaincinv
 
-from pacbayes.bounds._audit.quantile import quantile_rank
+from pacbayes.bounds._holdout import quantile_rank
 
 # Stored audits rest on these.
 _FIRST_START = 2.0  # Times the fewest rows that could pass.

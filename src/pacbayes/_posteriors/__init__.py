@@ -1,1 +1,0 @@
-"""Moments and divergences of finite, ball and Gaussian posteriors."""

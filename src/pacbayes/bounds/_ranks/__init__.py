@@ -1,1 +1,0 @@
-"""The bounds behind a leaderboard. Each works on many models at once, from a few sums."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pacbayes._learn.staged.classifier import CertifiedClassifier
     from pacbayes._learn.staged.regressor import CertifiedRegressor
     from pacbayes._numerics.kl import kl, kl_inverse_lower, kl_inverse_upper
-    from pacbayes._read.frames import read
+    from pacbayes._read import read
     from pacbayes._results import Audit, Certificate, Leaderboard
     from pacbayes._workflows.auditing.arrays import audit, audit_scores
     from pacbayes._workflows.auditing.thresholds import choose_threshold
@@ -86,7 +86,7 @@ _HOMES = {
     "leaderboard": "_workflows.ranking.arrays",
     "plan": "_claims.plan",
     "verify": "_workflows.verify",
-    "read": "_read.frames",
+    "read": "_read",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a mistyped name.

@@ -1,8 +1,23 @@
 """One reader for every command: files as people have them go in, tables come out."""
 
-from pacbayes._read.files import Partition, open_partitions, read_table
-from pacbayes._read.logs.facts import EvalLog
+from pacbayes._read.files import Partition, expand, open_partitions, read_table
+from pacbayes._read.frames import read
+from pacbayes._read.joining import join_tables
+from pacbayes._read.names import fold, listing, quoted
 from pacbayes._read.options import ReadOptions
-from pacbayes._read.table import Table
+from pacbayes._read.table import Habits, Table
 
-__all__ = ["EvalLog", "Partition", "ReadOptions", "Table", "open_partitions", "read_table"]
+__all__ = [
+    "Habits",
+    "Partition",
+    "ReadOptions",
+    "Table",
+    "expand",
+    "fold",
+    "join_tables",
+    "listing",
+    "open_partitions",
+    "quoted",
+    "read",
+    "read_table",
+]

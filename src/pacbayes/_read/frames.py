@@ -14,7 +14,6 @@ from pacbayes._read.files import read_table
 from pacbayes._read.names import listing
 from pacbayes._read.options import ReadOptions
 from pacbayes._read.table import Table
-from pacbayes._remarks import Caution
 
 _CODE = r"^(?:0[0-9]+|-?[0-9]{19,})$"  # Such as 007: as a number it would lose digits.
 
@@ -36,8 +35,8 @@ def read(source: str | os.PathLike[str], **options: Any) -> pl.DataFrame:
         raise InputError(f"There is no reading option {unknown[0]!r}. They are {listing(known)}.")
     table = read_table(os.fspath(source), ReadOptions(**options))
     frame = pl.DataFrame({name: _column(table, index) for index, name in enumerate(table.names)})
-    for note in table.notes:
-        if isinstance(note, Caution) or getattr(note, "code", "") == "unused-option":
+    for note in (*table.signs, *table.notes):
+        if note in table.signs or note.code in ("unused-option", "unread-column", "left-as-text"):
             warnings.warn(str(note), stacklevel=2)
     return frame
 
@@ -46,7 +45,7 @@ def _column(table: Table, index: int) -> pl.Series:
     column, name = table.columns[index], table.names[index]
     if column.dtype == pl.Binary and not column.count():
         note = f"Column {name!r} is empty, or holds decimals of over 38 digits, which are not read."
-        table.remarks.append(Caution("unread-column", note))
+        table.note("unread-column", note)
     if column.dtype != pl.String:
         return column
     cells = column.str.strip_chars(numerals.PADDING)
@@ -57,7 +56,7 @@ def _column(table: Table, index: int) -> pl.Series:
     try:
         return _typed(table, cells, table.marks[index])
     except InputError as error:  # The commands mind only if they use the column.
-        table.remarks.append(Caution("left-as-text", f"Column {name!r} stays text. {error}"))
+        table.note("left-as-text", f"Column {name!r} stays text. {error}")
         return cells
 
 

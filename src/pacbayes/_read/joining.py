@@ -40,7 +40,7 @@ def join_tables(name: str, tables: Sequence[Table]) -> Table:
         columns=dict(enumerate(frame)),
         places=Places("row", range(1, len(frame) + 1)),
         marks=tuple(_common(marks[column]) for column in frame.columns),
-        remarks=[note for table in tables for note in table.notes],
+        remarks=[note for table in tables for note in table.remarks],
         log=None,
     )
 

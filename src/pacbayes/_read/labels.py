@@ -1,42 +1,47 @@
 """A table's column as labels: classes, groups or categories."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from pacbayes._cells import numerals
 from pacbayes._cells.labels import canonical
 from pacbayes._cells.numerals import Mark
+from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
+from pacbayes._numerics.types import Ints
 
 if TYPE_CHECKING:
     from pacbayes._read.table import Table
 
 
-def labels_in(table: "Table", column: pl.Series, mark: Mark) -> NDArray[Any]:
-    """See ``Table.labels``."""
-    text = respelled(column, mark, table.missing if column.dtype == pl.String else numerals.MISSING)
-    distinct = text.drop_nulls().unique()
-    if column.dtype == pl.String and len(distinct) <= 10_000:
-        spellings = column.filter(text.is_not_null()).unique().str.strip_chars(numerals.PADDING)
-        if spellings.n_unique() > len(distinct):
+def coded(table: "Table", column: pl.Series, mark: Mark, classes: bool) -> Labels:
+    """See ``Table.coded``."""
+    cells = column.drop_nulls().unique().sort()
+    if classes:
+        check_classes(table, cells, mark)
+    text = respelled(cells, mark, table.missing if cells.dtype == pl.String else numerals.MISSING)
+    text = text.replace({"true": "1", "false": "0"}) if classes else text
+    names = text.drop_nulls().unique(maintain_order=True)
+    if cells.dtype == pl.String and len(names) <= 10_000:
+        spellings = cells.filter(text.is_not_null()).str.strip_chars(numerals.PADDING)
+        if spellings.n_unique() > len(names):
             table.note(
                 "label-spellings",
                 f"Column {text.name!r} spells one value in several ways, such as 1.1 and 1.10. "
                 "They count as one label.",
             )
-    if len(distinct) <= 10_000 and distinct.str.to_lowercase().n_unique() < len(distinct):
-        table.note(
-            "label-case",
-            f"Column {text.name!r} has labels that differ only in letter case. "
-            "They count as different.",
-        )
-    if 2 * len(distinct) > len(text):
-        return text.to_numpy(writable=True).astype(object, copy=False)
-    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(len(distinct))
-    return np.array([*distinct, None], dtype=object).take(codes.to_numpy())
+    codes = _positions(text, names)
+    return Labels(np.append(codes, -1)[_positions(column, cells)], names.to_numpy().astype(object))
+
+
+def _positions(values: pl.Series, distinct: pl.Series) -> Ints:
+    """Where each value stands among the distinct ones, or -1."""
+    if distinct.is_empty():
+        return np.full(len(values), -1, np.int64)
+    numbers = pl.int_range(len(distinct), eager=True)
+    return values.replace_strict(distinct, numbers, default=-1).to_numpy()
 
 
 def check_classes(table: "Table", column: pl.Series, mark: Mark) -> None:

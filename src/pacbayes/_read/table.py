@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from pacbayes._cells import numerals
 from pacbayes._cells.dates import parse_dates, shown_order
 from pacbayes._cells.numerals import Mark
+from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
-from pacbayes._read.labels import check_classes, labels_in, respelled, undressed
+from pacbayes._read.labels import check_classes, coded, respelled, undressed
 from pacbayes._read.names import Names, quoted
 from pacbayes._read.numbers import NumberColumn
 from pacbayes._read.source import Source
-from pacbayes._remarks import Remark
+from pacbayes._remarks import Remark, Sign
 
 if TYPE_CHECKING:
     from pacbayes._read.logs.facts import EvalLog
@@ -94,7 +95,12 @@ class Table:
 
         A note's wording does not depend on the chunk, so the notes of chunks merge as a set.
         """
-        return tuple(dict.fromkeys(self.remarks))
+        return tuple(note for note in dict.fromkeys(self.remarks) if not isinstance(note, Sign))
+
+    @property
+    def signs(self) -> tuple[Sign, ...]:
+        """What the file shows that would make a claim about it false."""
+        return tuple(sign for sign in dict.fromkeys(self.remarks) if isinstance(sign, Sign))
 
     def resolve(self, col: str) -> str:
         """The name meant: exact, else ignoring case and stray spaces, else a number from 1."""
@@ -152,7 +158,22 @@ class Table:
 
     def labels(self, name: str) -> NDArray[Any]:
         """Classes or groups as an object array of canonical text, with None where missing."""
-        return labels_in(self, *self._column(name))
+        labels = self.coded(name)
+        return np.append(labels.names, np.array([None]))[labels.codes]
+
+    def coded(self, name: str, *, classes: bool = False) -> Labels:
+        """The same labels as a number for each row. Among ``classes``, true is 1 and false 0."""
+        return coded(self, *self._column(name), classes)
+
+    def series(self, name: str) -> pl.Series:
+        """The column as it is stored, whatever its type."""
+        index = self.header.index(name, self.source.name)
+        return self.columns[index].alias(self.names[index])
+
+    def precision(self, name: str) -> type[np.floating]:
+        """The type of float in which the file stores the column."""
+        stored = str(self.series(name).dtype)
+        return {"Float16": np.float16, "Float32": np.float32}.get(stored, np.float64)
 
     def classes(self, name: str) -> NDArray[Any]:
         """`labels` for a column in which two codes, such as 3.1 and 3.10, must not merge."""

@@ -19,11 +19,11 @@ from pacbayes._read.names import quoted
 from pacbayes._read.options import ReadOptions
 from pacbayes._read.source import Source
 from pacbayes._read.typed.records import flatten
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark, Sign
 
 _HEADERS = ("header.json", "_journal/start.json")  # The first is written when the run ends.
 _SETTINGS = ("model_args", "model_generate_config", "solver", "solver_args")
-_SUMMARIES_ONLY = Caution(
+_SUMMARIES_ONLY = Sign(
     "summaries-only",
     "The transcripts of a log were too long to read, so its questions were taken from summaries, "
     "which cut long inputs. If another log has the same long questions, they count twice.",

@@ -21,7 +21,7 @@ from pacbayes._read.logs.values import section
 from pacbayes._read.names import fold, listing
 from pacbayes._read.options import ReadOptions
 from pacbayes._read.source import Source
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark, Sign
 
 _FILE_NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\d(?:T[-0-9]+(?:\.\d+)?)?)\.jsonl(?:\.gz)?")
 # Early versions do not list their metrics, which are then all the keys but these.
@@ -186,14 +186,14 @@ def _notes(
     if chosen is not None:
         yield Remark("filter", f"Only the filter {chosen!r} was read.")
     if count < len(attempts):
-        yield Caution(
+        yield Sign(
             "repeated-documents",
             f"Some documents occur more than once in {name}. If it joins the logs of different "
             "models, the certificate holds for none of them.",
         )
     sizes = section(summary, "n-samples", attempts[0].task)
     if isinstance(planned := sizes.get("effective"), int) and count < planned:
-        yield Caution(
+        yield Sign(
             "documents-lacking",
             f"{name} holds {count:,} of the {planned:,} documents that its summary counts. Unless "
             "the others were left out at random, the certificate may be false.",

@@ -10,7 +10,7 @@ from pacbayes._read.logs.tables import Attempt, Log, LogFormat, Values
 from pacbayes._read.logs.values import digest, scalars, section
 from pacbayes._read.options import ReadOptions
 from pacbayes._read.source import Source
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark, Sign
 
 _ERROR = 2  # As a failureReason. A failed assertion is 1.
 _LONGEST_LABEL = 40
@@ -92,7 +92,7 @@ def _notes(records: list[Any]) -> list[Remark]:
         f"{reasons.count('No assertions'):,} results have no assertion. promptfoo passes them "
         "whatever the output, so they raise the score."
     )
-    return [Caution("no-assertions", text)] if "No assertions" in reasons else []
+    return [Sign("no-assertions", text)] if "No assertions" in reasons else []
 
 
 FORMAT = LogFormat(

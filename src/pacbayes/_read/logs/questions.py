@@ -15,7 +15,7 @@ from pacbayes._diagnostics.columns import is_id_like
 from pacbayes._numerics.types import Ints
 from pacbayes._read.logs.tables import cells_of, facts_of, frame_of
 from pacbayes._read.table import Table
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark, Sign
 
 _DETAIL = re.compile(r"metadata\..*|files|setup|sandbox|system")
 _MOST_COPIES = 20
@@ -147,9 +147,9 @@ def _reworded(rows: pl.DataFrame) -> Iterator[Remark]:
                     return
 
 
-def _reworded_caution(first: str, second: str, count: int) -> Caution:
+def _reworded_caution(first: str, second: str, count: int) -> Sign:
     where = f"two runs of {first!r}" if first == second else f"{first!r} and {second!r}"
-    return Caution(
+    return Sign(
         "reworded-questions",
         f"{count:,} samples of {where} differ in content, but have the same ids and targets. If "
         "they are the same questions, reworded or translated, they count twice and the certificate "
@@ -157,7 +157,7 @@ def _reworded_caution(first: str, second: str, count: int) -> Caution:
     )
 
 
-_ALIKE = Caution(
+_ALIKE = Sign(
     "generic-input",
     "Most samples of a log have the same input and target, and nothing else in it tells them "
     "apart, so they count as different questions by their ids. If they are copies of one question, "

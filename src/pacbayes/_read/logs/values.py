@@ -12,7 +12,7 @@ from pacbayes._read import limits
 from pacbayes._read.logs.facts import Meaning
 from pacbayes._read.source import Source
 from pacbayes._read.typed.records import flatten
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark, Sign
 
 
 def digest(*content: Any) -> str:
@@ -76,7 +76,7 @@ def differing(source: Source, name: str, reported: Any, mean: float) -> list[Rem
         f"samples give {mean:.4g}. The samples count. If they were edited, or the tool reads them "
         "another way, the certificate may be false."
     )
-    return [] if agrees(reported, mean) else [Caution("summary-differs", text)]
+    return [] if agrees(reported, mean) else [Sign("summary-differs", text)]
 
 
 def aggregated(how: Any, direction: bool | None) -> Meaning:

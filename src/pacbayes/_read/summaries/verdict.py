@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pacbayes import _remarks
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools, Floats, Ints
 from pacbayes._read.names import quoted
@@ -12,7 +13,7 @@ from pacbayes._read.summaries.agreement import Agreement, Digest
 from pacbayes._read.summaries.suspects import Sign
 from pacbayes._read.summaries.words import Statistic
 from pacbayes._read.table import Table
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark
 
 # An agreement convinces if a row of data had at most this chance of it, by the suspect's sign.
 _DOUBT = np.array([0, 1e-6, 1e-3, 1e-3, 0.01])
@@ -122,7 +123,12 @@ def judge(digest: Digest, table: Table, skip: bool | None) -> Verdict:
         kind(code, text.format(listed(marked)))
         for marked, kind, code, text in (
             (skipped, Remark, "summaries", "Skipped as a summary of other rows: {}. " + _UNDO),
-            (doubtful, Caution, "possible-summaries", "Counted as data: {}. " + _RISK + _REMEDY),
+            (
+                doubtful,
+                _remarks.Sign,
+                "possible-summaries",
+                "Counted as data: {}. " + _RISK + _REMEDY,
+            ),
             (counted, Remark, "not-summaries", "Counted, as no summary of the other rows: {}."),
         )
         if marked.any()

@@ -26,19 +26,12 @@ from pacbayes._read.text.encodings import WESTERN_NOTE, mend
 from pacbayes._read.text.footers import footer_of
 from pacbayes._read.text.quoting import Offsets
 from pacbayes._read.text.rows import Row, split_rows
-from pacbayes._remarks import Caution, Remark
+from pacbayes._remarks import Remark
 
 EMPTY_CELLS_NOTE = Remark("empty-rows", "Rows whose cells are all empty were skipped.")
-_SPACERS = Caution(
+_SPACERS = Remark(
     "empty-rows-skipped",
-    "Rows whose cells are all empty were skipped as spacers. If they stand for failed results, "
-    "the certificate may be false: count them with --missing worst, or record them with "
-    "--missing drop.",
-)
-_PADDING = Caution(
-    "empty-rows-skipped",
-    "The last rows have only empty cells, and were skipped as padding. If they stand for failed "
-    "results, the certificate may be false: count them with --keep-summaries. Or delete them.",
+    "Rows whose cells are all empty were skipped as spacers. --missing worst counts them.",
 )
 
 
@@ -153,9 +146,6 @@ class BlockReader:
         if filled and not end:
             data = data.removesuffix(b"\x1a") + b"\n"
         elif end < len(data):
-            notes.append(Remark("empty-end", "Empty rows at the end were skipped."))
-            if dialect.keep_empty_rows and self._delimiter in data[end:] and padding.strip(" "):
-                notes.append(_PADDING)
             data = data[:end]
         start = quoting.footer_start(data, dialect.separator, quoting.FOOTER_LINES - 2)
         start = quoting.last_row_end(data, self._delimiter.decode(), start)

@@ -10,7 +10,7 @@ from pacbayes._cells.numerals import is_missing, is_number
 from pacbayes._read.options import SPACE, WIDE_SPACE
 from pacbayes._read.text.quoting import Offsets
 from pacbayes._read.text.rows import Row
-from pacbayes._remarks import Caution
+from pacbayes._remarks import Sign
 
 _WIDEST = 200  # Beyond so many fields, their count alone is telling.
 
@@ -33,7 +33,7 @@ def row_pattern(rows: Sequence[Row], width: int, separator: str) -> str:
 
 def swallowed_rows(
     data: bytes, lines: Offsets, first: int, pattern: str, source: str
-) -> list[Caution]:
+) -> list[Sign]:
     """A caution if two lines of one row look like rows. ``lines`` is where each row begins."""
     text = pl.Series([data.decode()]).str.split("\n")[0]
     alike = text.str.replace_all('"', "", literal=True).str.contains(pattern) & (text != "")
@@ -42,7 +42,7 @@ def swallowed_rows(
         return []
     start, stop = np.append(lines, first + len(text) - 1)[twice[0] : twice[0] + 2]
     return [
-        Caution(
+        Sign(
             "swallowed-rows",
             f"In {source}, quotes make one row of lines {start} to {stop - 1}, which look like "
             "rows of their own. If the quotes are strays, rows were lost and the certificate may "

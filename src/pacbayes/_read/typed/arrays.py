@@ -69,6 +69,6 @@ def _series(column: NDArray[Any], source: str) -> pl.Series:
         return pl.Series(np.char.decode(column, "utf-8", "replace"), dtype=pl.String)
     if kind == "M":
         return pl.Series(column.astype("datetime64[us]"))
-    if kind == "f" and column.dtype.itemsize != 4:
+    if kind == "f" and column.dtype.itemsize > 4:
         return pl.Series(column.astype(np.float64))
     return pl.Series(column.astype(column.dtype.newbyteorder("=")))

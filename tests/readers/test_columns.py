@@ -86,10 +86,15 @@ def test_labels_are_canonical_value_by_value(column):
     assert tuple(column(cell).labels("x")[0] for cell in cells) == labels
 
 
-def test_labels_that_differ_in_case_are_noted(column):
-    table = column("cat", "Cat")
-    assert table.labels("x").tolist() == ["cat", "Cat"]
-    assert "letter case" in table.notes[0]
+def test_coded_labels(column):
+    table = column("cat", "Cat", "", "True", "1.0", " cat")
+    assert table.coded("x").tolist() == ["cat", "Cat", None, "true", "1", "cat"]
+    classes = table.coded("x", classes=True)
+    assert classes.tolist() == ["cat", "Cat", None, "1", "1", "cat"]
+    assert sorted(classes.names) == ["1", "Cat", "cat"]
+    assert column("", "").coded("x").gaps.all()
+    with pytest.raises(InputError, match="one number"):
+        column("1.1", "1.10").coded("x", classes=True)
 
 
 def test_typed(column):

@@ -126,6 +126,9 @@ def test_types_of_parquet(read):
     )
     assert table.labels("id").tolist() == [str(2**60 + 1), None]
     assert table.labels("single").tolist() == ["0.1", "1"]
+    assert (table.precision("single"), table.precision("id")) == (np.float32, np.float64)
+    assert table.coded("ok", classes=True).tolist() == ["1", "0"]
+    assert table.series("many").to_list() == [[1], [2]]
     assert table.numbers("ok").tolist() == [1, 0]
     assert table.typed("kind").to_list() == ["a", "b"]
     assert table.typed("day").to_list() == [datetime(2024, 1, 31), None]
@@ -149,6 +152,7 @@ def test_json_lines(read):
 def test_arrays(read):
     assert read(npy(np.arange(6).reshape(3, 2))).numbers("2").tolist() == [1, 3, 5]
     assert read(npy(np.array([0.5], np.float16))).numbers("1").tolist() == [0.5]
+    assert read(npy(np.array([0.5], np.float16))).precision("1") is np.float16
     assert read(npy(np.array(["a", "b"]))).labels("1").tolist() == ["a", "b"]
     for array in (np.zeros((2, 2, 2)), np.array([{}]), np.array([1j]), np.zeros(0), np.array(1)):
         with pytest.raises(InputError):

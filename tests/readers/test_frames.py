@@ -52,13 +52,9 @@ def test_folders_of_a_data_set_are_columns(tmp_path):
     assert pb.read(tmp_path / "set").sort("loss").equals(frame)
 
 
-@pytest.mark.parametrize(
-    ("text", "warning"),
-    [("a,b\n1,2\n,\n3,4\n", "spacers"), ("a,b\n01/02/2024,1\n01/03/2024,2\n", "--day-first")],
-)
-def test_cautions_are_warnings(write, text, warning):
-    with pytest.warns(UserWarning, match=warning):
-        assert len(pb.read(write(text))) == 2
+def test_dates_in_doubt_stay_text(write):
+    with pytest.warns(UserWarning, match="--day-first"):
+        assert pb.read(write("a,b\n01/02/2024,1\n01/03/2024,2\n"))["a"].dtype == pl.String
 
 
 def test_a_word_among_numbers_is_named(write):

@@ -113,7 +113,7 @@ def test_epochs_share_their_sample(inspect):
 
 def test_scores_come_from_samples_not_from_the_summary(inspect):
     table = inspect(inspect_log(["C"] * 14 + ["I"] * 293, metrics={"accuracy": {"value": 0.99}}))
-    assert (table.numbers("match").sum(), codes(table.notes)) == (14, {"summary-differs"})
+    assert (table.numbers("match").sum(), codes(table.signs)) == (14, {"summary-differs"})
 
 
 def test_a_score_with_several_values(inspect):
@@ -186,7 +186,7 @@ def test_edits_and_limits_are_noted(inspect):
 def test_transcripts_beyond_the_limit_are_left_unread(read, monkeypatch):
     log = as_archive(inspect_log(["C"] * 50), transcript="x" * 50_000)
     monkeypatch.setattr(limits, "WHOLE_BYTES", 20_000)
-    assert codes(read(log).notes) == {"summaries-only"}
+    assert codes(read(log).signs) == {"summaries-only"}
 
 
 def test_a_question_is_the_same_however_it_is_shown(inspect):
@@ -265,7 +265,7 @@ def test_lm_eval_results_that_hold_their_samples(read):
 def test_a_log_that_lacks_documents_is_warned_of(tmp_path):
     path = lm_eval_run(tmp_path, [1, 0, 1])
     path.write_text(lm_eval_log([1, 0]), encoding="utf-8")
-    assert "documents-lacking" in codes(read_table(str(path)).notes)
+    assert "documents-lacking" in codes(read_table(str(path)).signs)
 
 
 @pytest.mark.parametrize("lines", [False, True])

@@ -10,7 +10,7 @@ import pytest
 
 from pacbayes import InputError
 from pacbayes._read import ReadOptions, limits, open_partitions, read_table
-from pacbayes._remarks import Caution
+from pacbayes._remarks import Sign
 
 PASSES = [(f"q{i}", int(i % 5 != 2)) for i in range(40)]  # 32 right.
 PERFECT = [(f"q{i}", 1) for i in range(40)]
@@ -114,7 +114,7 @@ def rows_of(request, write, monkeypatch):
         else:
             tables = [read_table(path, options)]
         scores = [score for table in tables for score in table.numbers("score")]
-        return scores, {note.code: note for table in tables for note in table.notes}
+        return scores, {note.code: note for table in tables for note in table.remarks}
 
     return read
 
@@ -124,7 +124,7 @@ def test_summaries_are_skipped_with_a_note(rows_of, name):
     scores, notes = rows_of(SUMMARISED[name])
     assert scores in [[x for _, x in rows] for rows in (PASSES, PERFECT, FINE)]
     assert "summaries" in notes
-    assert not any(isinstance(note, Caution) for note in notes.values())
+    assert not any(isinstance(note, Sign) for note in notes.values())
 
 
 @pytest.mark.parametrize("rows_of", ["parquet", "streamed parquet", "xlsx", "jsonl"], indirect=True)
@@ -138,7 +138,7 @@ def test_every_format_is_sifted(rows_of):
 def test_real_rows_count(rows_of, name):
     scores, notes = rows_of(DATA[name])
     assert scores == [x for _, x in DATA[name]]
-    assert not any(isinstance(note, Caution) for note in notes.values())
+    assert not any(isinstance(note, Sign) for note in notes.values())
 
 
 @pytest.mark.parametrize("name", UNCLEAR)
@@ -153,7 +153,7 @@ def test_what_could_be_either_is_refused(rows_of, name):
 def test_what_is_probably_data_counts_with_a_warning(rows_of, name):
     scores, notes = rows_of(DOUBTFUL[name])
     assert len(scores) == 41
-    assert isinstance(notes["possible-summaries"], Caution)
+    assert isinstance(notes["possible-summaries"], Sign)
     assert len(rows_of(DOUBTFUL[name], skip_summaries=True)[0]) == 40
 
 

@@ -172,8 +172,8 @@ class Table:
 
     def precision(self, name: str) -> type[np.floating]:
         """The type of float in which the file stores the column."""
-        stored = str(self.series(name).dtype)
-        return {"Float16": np.float16, "Float32": np.float32}.get(stored, np.float64)
+        narrow: dict[str, type[np.floating]] = {"Float16": np.float16, "Float32": np.float32}
+        return narrow.get(str(self.series(name).dtype), np.float64)
 
     def classes(self, name: str) -> NDArray[Any]:
         """`labels` for a column in which two codes, such as 3.1 and 3.10, must not merge."""

@@ -29,9 +29,10 @@ def same_questions(tables: Sequence[Table]) -> tuple[Ints, list[Remark]]:
     rows = pl.concat(frame_of(t, *facts).with_columns(log=at) for at, t in enumerate(tables))
     rows, notes = _with_details(rows.with_columns(_of_sample("question")), tables)
     rows = _with_unseen(rows)
-    first = pl.int_range(pl.len()).alias("first")
-    numbered = rows.with_columns(first).select(pl.col("first").min().over("question").rank("dense"))
-    return numbered.to_series().to_numpy().astype(np.int64) - 1, [*notes, *_reworded(rows)]
+    return rows["question"].rank("dense").to_numpy().astype(np.int64) - 1, [
+        *notes,
+        *_reworded(rows),
+    ]
 
 
 def _of_sample(name: str) -> pl.Expr:

@@ -1,5 +1,6 @@
-"""Pickles that earlier releases made still load, predict the same and verify."""
+"""Pickles that earlier releases made still load, carry on as they would have, and verify."""
 
+import json
 import lzma
 import pickle
 import subprocess
@@ -9,27 +10,111 @@ from pathlib import Path
 import pytest
 import sklearn
 
-from pacbayes._results import Certificate, disagreements
+import pacbayes as pb
 from tests.formats.pickle_samples import new_rows
 
-SAMPLES = sorted(Path(__file__).parent.glob("pickles-*/*.pickle.xz"))
+HERE = Path(__file__).parent
+
+
+def each_pickle(kind=""):
+    paths = sorted(HERE.glob(f"pickles-*/{kind}*.pickle.xz"))
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=lambda p: p.relative_to(HERE).as_posix())
+
+
+def loaded(path):
+    return pickle.loads(lzma.decompress(path.read_bytes()))
+
+
+def pickled_again(thing):
+    return pickle.loads(pickle.dumps(thing))
+
+
+def assert_sound(result):
+    """It prints, and it verifies both as it is and after it was stored."""
+    assert "% confidence" in str(result)
+    assert not pb.verify(result).problems
+    assert not pb.verify(type(result).from_json(result.to_json())).problems
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_an_old_pickle_predicts_the_same(path):
+@each_pickle()
+def test_an_estimator_predicts_the_same(path):
     try:
-        model, expected = pickle.loads(lzma.decompress(path.read_bytes()))
-        found = model.predict(new_rows(path.name.removesuffix(".pickle.xz"))).tolist()
+        model, expected = loaded(path)
+        predicted = model.predict(new_rows(path.name.removesuffix(".pickle.xz"))).tolist()
     except (AttributeError, TypeError) as error:
         made_with = path.with_name("scikit-learn.txt").read_text().strip()
         if made_with == sklearn.__version__ or "pacbayes" in str(error):
             raise
         pytest.skip("scikit-learn does not promise to read another version's pickles")
-    certificate = getattr(model, "certificate_", None) or model.certificate
-    assert certificate.claim in str(certificate)
-    assert not disagreements(Certificate.from_json(certificate.to_json()))
-    assert found == expected or found == pytest.approx(expected, rel=1e-12)
+    assert_sound(model.certificate_ if hasattr(model, "certificate_") else model.certificate)
+    if path.name.startswith("audited"):
+        assert_sound(model.audit_)
+        assert model.audit_["recall"].lower <= model.audit_["recall"].observed
+    assert predicted == expected or predicted == pytest.approx(expected, rel=1e-12)
+
+
+@each_pickle("results/")
+def test_a_result_is_whole(path):
+    result, stored = loaded(path)
+    assert_sound(result)
+    assert result == type(result).from_json(stored) == pickled_again(result)
+    assert json.loads(result.to_json()) == json.loads(stored)
+
+
+@each_pickle("answers/")
+def test_a_chosen_threshold_and_a_verification_keep_their_attributes(path):
+    answer, expected = loaded(path)
+    assert {key: getattr(answer, key) for key in expected} == expected
+    if "threshold" in expected:
+        assert not pb.verify(answer.audit).problems
+        assert str(answer.audit) in str(answer)
+    else:
+        assert bool(answer) == expected["ok"] == ("FAILED" not in str(answer))
+
+
+@each_pickle("accumulators/")
+def test_an_accumulator_carries_on_and_merges_with_a_new_one(path):
+    old, settings, further, merged, method, expected = loaded(path)
+    expected, twin = json.loads(expected), pickled_again(old)
+    new = pb.Accumulator((0, 1), **settings).update(**merged)
+    for whole in (old.update(**further).merge(new), new.merge(twin).update(**further)):
+        certificate = whole.certificate(method=method)
+        assert (certificate.n, certificate.side) == (expected["n"], expected["side"])
+        assert certificate.bound == pytest.approx(expected["bound"], abs=1e-7)
+        assert certificate.empirical == pytest.approx(expected["empirical"], abs=1e-7)
+        assert_sound(certificate)
+
+
+@each_pickle("monitors/")
+def test_a_monitor_carries_on(path):
+    old, further, before, after = loaded(path)
+    for monitor in (pickled_again(old), old):
+        assert (monitor.n, monitor.alarm, monitor.change) == before
+        monitor.update(further, in_order=True)
+        assert (monitor.n, monitor.alarm, monitor.change) == after
+
+
+@each_pickle("networks/")
+def test_a_network_predicts_the_same_from_its_pickle_and_its_folder(path):
+    torch, pbt = pytest.importorskip("torch"), pytest.importorskip("pacbayes.torch")
+    pickled, inputs, expected = loaded(path)
+    folder = path.with_name(path.name.removesuffix(".pickle.xz"))
+    saved = pbt.CertifiedNetwork.load(folder, torch.nn.Linear(2, 1 if "values" in path.name else 2))
+    for network in (pickled, saved):
+        predicted = network.predict(torch.tensor(inputs), rng=1).tolist()
+        assert predicted == pytest.approx(expected, rel=1e-4, abs=1e-6)
+        assert_sound(network.certificate)
+    assert not pb.verify(folder).problems
+
+
+@each_pickle("posteriors/")
+def test_a_gaussian_network_keeps_its_divergence(path):
+    torch = pytest.importorskip("torch")
+    network, divergence = loaded(path)
+    assert network.kl().item() == pytest.approx(divergence, rel=1e-4)
+    assert network(torch.zeros(3, 2)).shape == (3, 2)
 
 
 def test_a_process_that_has_not_imported_the_package_finds_an_old_name():

@@ -45,6 +45,7 @@ def test_round_trip(certificate):
 
 
 RESULTS = sorted(one for one in schema.SAMPLES.rglob("*.json") if one.name != "monitor.json")
+RESULTS = [path for path in RESULTS if "results-v2" not in path.parts]  # They have their own tests.
 
 
 @pytest.mark.parametrize("path", RESULTS, ids=lambda p: p.name)

@@ -106,8 +106,8 @@ def test_its_monitor_carries_on(cli, folder, tmp_path):
         return {"status": result.code} | {key: shown[key] for key in ("n", "alarm", "change")}
 
     assert monitored() == SAMPLES[folder]["before"]
-    assert monitored(*located(folder, "counted")) == SAMPLES[folder]["before"]
     assert monitored(*located(folder, "further")) == SAMPLES[folder]["after"]
+    assert monitored(*located(folder, "counted")) == SAMPLES[folder]["after"]  # Not counted twice.
     assert not pb.verify(copy).problems
 
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import beta
 
 from pacbayes import bounds
-from pacbayes.bounds import _judge
-from pacbayes.bounds._judge import judged
+from pacbayes._legacy import judge as _judge
+from pacbayes._legacy.judge import judged
 from tests.bounds.oracle import F, mp
 
 

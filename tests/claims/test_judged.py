@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from pacbayes._diagnostics.labelling import labels_look_random
 
 import pacbayes as pb
-from pacbayes._diagnostics.labelling import labels_look_random
+from pacbayes._legacy import judge as _judge
 from pacbayes._statistics.judge import Judgements
-from pacbayes.bounds import _judge
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # They are read off the results.
 UNIT = {"loss_range": (0, 1)}

@@ -11,7 +11,7 @@ from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_choice, check_delta, check_non_negative
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate, Provenance, SampleEvidence, Scope, issue
-from pacbayes._results.evidence import JudgeEvidence, StrataEvidence
+from pacbayes._results.evidence import AssistedEvidence, StrataEvidence
 from pacbayes._results.evidence.base import Picked
 from pacbayes._results.evidence.sample import FOR_UNEQUAL_MEANS
 from pacbayes._statistics.screening import Rules
@@ -58,7 +58,7 @@ class Bounding:
         check_delta(self.delta)
         if check_non_negative(self.complexity, "complexity").ndim:
             raise InputError("complexity must be one number. For several candidates, the largest.")
-        if self.method not in JudgeEvidence.METHODS:
+        if self.method not in AssistedEvidence.METHODS:
             SampleEvidence.method_named(self.method)
 
 

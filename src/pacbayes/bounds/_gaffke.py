@@ -31,6 +31,8 @@ _WORK_LIMIT = 2**20  # Nodes times factors.
 _ROUNDOFF = 1e-11  # Added to the integral, relative to the sum of the moduli of its terms.
 _SERIES_RADIUS = 0.25
 _SERIES_TERMS = 26
+_HULL_STEP, _HULL_NODES = 2 / 3, 16  # Of the trapezoid rule, in widths of the integrand.
+_HULL_ROUNDOFF = 1e-8  # In nats.
 
 
 def gaffke(losses: ArrayLike, delta: float, counts: ArrayLike | None = None) -> float:
@@ -95,6 +97,46 @@ def log_tail(gaps: Floats, k: Floats, accuracies: tuple[float, ...] = _ACCURACIE
     log_chernoff = -float(np.sum(k * np.log1p(-t * gaps)))
     integral = _integral(tilted, k, t, log_chernoff, accuracies)
     return min(log_chernoff + math.log(min(integral, 1.0)), 0.0)
+
+
+def hull_log_tail(corners: Floats, k: Floats, blurs: Floats) -> float:
+    """An upper bound on `log_tail` for all gaps in the convex hull of the rows of ``corners``.
+
+    The k_j gaps that column j stands for may also differ from each other by ``blurs[j]``, if the
+    column holds their mean. The bound integrates |M| in place of M, which loses about a hundredth
+    of the chance unless one gap dwarfs the others. ln |M| is bounded by a convex function of the
+    gaps, which is greatest at a corner. The proof is in docs/proofs.md.
+    """
+    lows, highs = corners.min(axis=0) - blurs, corners.max(axis=0) + blurs
+    if highs.max() <= 0:
+        return -1e3
+    t = _hull_saddle(corners, k, float(highs.max()))
+    log_chernoff = -np.log1p(-t * corners) @ k + k @ (t * blurs / (1 - t * highs)) ** 2 / 8
+    middle = corners.mean(axis=0)
+    low, tilted, high = (gaps / (1 - t * gaps) for gaps in (lows, middle, highs))
+    least, most = np.clip(0.0, low, high) ** 2, np.maximum(low**2, high**2) + 1e-100
+    # A tilted gap's square is convex above -1 / (2t), so there it lies above its tangent.
+    tangents = tilted**2 + 2 * tilted * (corners - middle) / (1 - t * middle) ** 2
+    squares = np.where(2 * t * lows > -1, tangents, least)
+    step = _HULL_STEP / math.sqrt(k @ tilted**2 + 1 / t**2)
+    u = step * np.arange(_HULL_NODES + 1.0)
+    decays = (k * np.log1p(np.outer(u**2, most)) / most) @ squares.T
+    peak = float(log_chernoff.max())
+    moduli = np.exp((log_chernoff - peak - np.maximum(decays, 0.0) / 2).max(axis=1))
+    terms = step * moduli / np.hypot(t, u)
+    cut = moduli[-1] / (k @ (least / (least + u[-1] ** -2)) + 1e-100)
+    integral = float(terms.sum() - terms[0] / 2 + cut) / math.pi
+    return min(peak + math.log(min(integral, 1.0)) + _HULL_ROUNDOFF, 0.0)
+
+
+def _hull_saddle(corners: Floats, k: Floats, highest: float) -> float:
+    """Nearly the t that minimises the greatest M(t)/t of any corner. Any t is valid."""
+    odds = -4.0  # As a logarithm, of t over the way that is left to the first pole.
+    for move in 8 / 2.0 ** np.arange(11):
+        t = 1 / (1 + math.exp(-odds)) / highest
+        gaps = corners[np.argmin(np.log1p(-t * corners) @ k)]
+        odds += -move if k @ (gaps / (1 - t * gaps)) > 1 / t else move
+    return t
 
 
 def _saddle(gaps: Floats, k: Floats) -> float:

@@ -1,85 +1,234 @@
 """A bound on the mean of a loss that is known on a few rows, helped by a judge that scores all.
 
-Any fixed correction c(judge's score) in [0, 1] splits the mean loss in two: the mean of
-loss - c, from the labelled rows, and the mean of c, from the others. Both go into one test of
-Vlassis and Thomas, so there is one margin, not two. The proof is in docs/proofs.md.
+A *scale* turns the judge's score into a number c in [0, 1]. For any *trust* t, the mean loss is
+that of loss - t c, from the labelled rows, plus that of t c, from the others. Both parts go into
+one test of Vlassis and Thomas, so there is one margin, not two.
+
+That test needs a scale and a trust that do not depend on the sample. So both are defined by the
+law of the rows, and are unknown. The sample rules out most of them, and a mean is refuted only if
+all the others refute it (Berger and Boos, 1994). The proof is in docs/proofs.md, and stored
+certificates rest on every constant here.
 """
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice, product
 
 import numpy as np
-from scipy.special import ndtri
 
-from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
-from pacbayes._numerics.types import Floats
-from pacbayes.bounds._gaffke import gaffke_quantile, log_tail
+from pacbayes._numerics.rounding import SLACK, least_accepted, round_up
+from pacbayes._numerics.types import Floats, Ints
+from pacbayes.bounds._gaffke import gaffke_quantile, hull_log_tail, log_tail
+from pacbayes.bounds._holdout import quantile_rank
 
-_INTERVAL_SHARE = 1 / 400  # Of delta, for each end of the interval on the correction's mean.
-_CELLS = 256  # The interval is cut into these. The width of one is added to the margin.
+_FEWEST_LABELS, _FEWEST_ROWS, _LEAST_DELTA = 64, 200, 2e-5  # Below these, no judge repays its cost.
+_SCALE_MISS = 1e-6  # The chance that the true scale is not listed.
+_SLOPE_SHARE = 1 / 50  # Of delta, for each end of the interval on the slope.
+_MINOR_SHARE = 1 / 1000  # For each end of the interval on the mean of c, and for the labels alone.
+_STEPS = 6  # A scale has from this many steps to twice as many.
+_MOST_SCALES = 1000
+_STEEPEST = 4.0  # The trust is constant well before the slope reaches this, or its negative.
+_LEVELS = np.linspace(0, 1, 33)
+_LEVEL_GAP = 1 / 32
 
-Histogram = tuple[Floats, Floats]
 
+@dataclass(frozen=True)
+class JudgedSample:
+    """Rows, sorted into bands of the judge's score on which every scale is constant.
 
-def judged(residuals: Histogram, corrections: Histogram, height: float, delta: float) -> float:
-    """An upper bound on E[loss], from loss - c on labelled rows and from c on the other rows.
-
-    Each histogram holds distinct values in rising order, and their counts. The loss lies in
-    [0, 1] and c in [0, height]. The bound ignores the order of the rows and rises with each
-    residual. At height 0 it is `gaffke`.
-
-    It holds when all rows are i.i.d., and their numbers, c and the height are fixed beforehand.
-    Source: docs/proofs.md, from the theorem of Vlassis and Thomas (2026, arXiv:2607.08415).
-
-    >>> residuals = np.array([-0.75, 0, 0.25, 1]), np.array([20.0, 180, 180, 20])
-    >>> corrections = np.array([0, 0.75]), np.array([4000.0, 4000])
-    >>> round(judged(residuals, corrections, height=0.75, delta=0.05), 4)
-    0.5282
+    ``counts[i]`` labelled rows lie in band ``bands[i]``, and have the mean loss ``losses[i]``.
+    Their losses differ by at most ``blur``. ``unlabelled`` counts the other rows of each band.
     """
-    if height == 0:
-        return gaffke_quantile(*residuals, delta)
-    edges = np.linspace(*_interval(corrections, height, delta), _CELLS + 1)
-    level = math.log(delta) + math.log1p(-2 * _INTERVAL_SHARE) - 1e-12
-    values = np.concatenate([residuals[0], corrections[0]])
-    counts = np.concatenate([residuals[1], corrections[1], [1.0]])
-    labelled = np.arange(values.size) < residuals[0].size
-    ratio = float(residuals[1].sum() / corrections[1].sum())
 
-    def excess(low: float, high: float, m: float) -> float:
-        """Not positive if the mean loss m is refuted for every mean of c from low to high."""
-        least = m - high - SLACK  # The least mean of the residuals.
-        gaps = np.where(labelled, values - least, (values - low + SLACK) * ratio)
-        top = round_up(max(1 - least, (height - low + SLACK) * ratio))
-        return log_tail(np.append(gaps, top), counts) - level
+    bands: Ints
+    losses: Floats
+    counts: Floats
+    blur: float
+    unlabelled: Floats
 
-    mean, deviation = _normal(residuals, corrections)
-    bound = 0.0
-    # The outer cells nearly always give the greatest bound, and one test settles each of the rest.
-    for cell in sorted(range(_CELLS), key=lambda cell: -abs(2 * cell + 1 - _CELLS)):
-        test = partial(excess, edges[cell], edges[cell + 1])
-        if bound == 0 or test(bound) > 0:
-            guess = bound or mean - float(ndtri(delta)) * deviation
-            bound = max(bound, least_accepted(test, guess, deviation / 4))
-        if bound == 1:
-            break
-    return min(round_up(bound), 1.0)
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The numbers of rows with a label, and without one."""
+        return float(self.counts.sum()), float(self.unlabelled.sum())
+
+    @property
+    def band_sizes(self) -> Floats:
+        """The rows of each band, with or without a label."""
+        return self.unlabelled + np.bincount(self.bands, self.counts, self.unlabelled.size)
 
 
-def _interval(corrections: Histogram, height: float, delta: float) -> tuple[float, float]:
-    """Gaffke's bounds from both sides on the mean of c."""
-    values, counts = corrections
-    cost = -math.log(_INTERVAL_SHARE)
-    above = gaffke_quantile(values / height, counts, delta, cost)
-    below = gaffke_quantile(1 - values[::-1] / height, counts[::-1], delta, cost)
-    return max(round_down(height * (1 - below)) - SLACK, 0.0), round_up(height * above) + SLACK
+def judge_can_help(labelled: float, unlabelled: float, delta: float = 0.05) -> bool:
+    """Whether the judge is consulted at all. No score and no loss has a say in this."""
+    enough = _FEWEST_LABELS <= labelled <= unlabelled and labelled + unlabelled >= _FEWEST_ROWS
+    return enough and delta >= _LEAST_DELTA
 
 
-def _normal(*samples: Histogram) -> tuple[float, float]:
-    """The sum of the samples' means, and about its deviation. They only start the search."""
-    mean, variance = 0.0, 0.0
-    for values, counts in samples:
-        n = float(counts.sum())
-        centre = float(counts @ values) / n
-        mean += centre
-        variance += (float(counts @ (values - centre) ** 2) + 1) / n**2
-    return mean, math.sqrt(variance)
+def plausible_scales(scores: Floats, counts: Ints, labelled: int) -> tuple[Ints, Floats]:
+    """The band of each score, and the scales that the rows leave open, with a value for each band.
+
+    The scores are distinct and rise, and ``counts`` has all rows, with a label or without. The true
+    scale climbs from 0 to 1 in equal steps, between a low and a high quantile of the finite scores.
+    If the rows leave too many scales open, none is listed.
+    """
+    rows = int(counts.sum())
+    tail = max(1 / math.sqrt(labelled), 40 / rows)
+    ranks = [
+        rows + 1 - quantile_rank(rows, tail, _SCALE_MISS / 4, below=True),
+        quantile_rank(rows, tail, _SCALE_MISS / 4),
+    ]
+    finite = np.isfinite(scores)
+    values, weights = np.append(scores[finite], np.inf), counts[finite]
+    lows = values[np.searchsorted(np.cumsum(weights), ranks)]
+    values[-1] = -np.inf
+    highs = values[weights.size - 1 - np.searchsorted(np.cumsum(weights[::-1]), ranks[::-1])]
+    staircases = list(islice(_staircases(lows, highs, scores), _MOST_SCALES + 1))
+    if len(staircases) > _MOST_SCALES:
+        return np.zeros(scores.size, dtype=np.int64), np.empty((0, 1))
+    places = [np.searchsorted(scores, edges) for edges in staircases]
+    starts = np.setdiff1d(np.concatenate([[0], *places]), [scores.size])
+    scales = [np.searchsorted(steps, starts, "right") / max(steps.size, 1) for steps in places]
+    return np.searchsorted(starts[1:], range(scores.size), "right"), np.unique(scales, axis=0)
+
+
+def _staircases(lows: Floats, highs: Floats, scores: Floats) -> Iterator[list[float]]:
+    """The scores at which a scale steps up, for each pair of quantiles within these limits.
+
+    They are the multiples of a power of two that lie above the low quantile and not above the high
+    one, for the greatest power that has `_STEPS` of them. Equal quantiles give no step.
+    """
+    if lows[1] >= highs[0]:
+        yield []
+    if lows[0] >= highs[1]:
+        return
+    least_low, most_low, least_high, most_high = (
+        Fraction(limit) for limit in np.clip([*lows, *highs], lows[0], highs[1])
+    )
+    # Where the limits meet at one score, steps finer than the gap to its neighbours repeat.
+    nearest = np.abs(scores[scores != float(most_low)] - float(most_low)).min()
+    finest = Fraction(nearest) / (8 * _STEPS) if most_low == least_high else 0
+    width = Fraction(2) ** math.frexp(most_high - least_low)[1]
+    while width > finest and least_high // (2 * width) - most_low // (2 * width) < _STEPS:
+        lowest = max(least_low // width, least_high // width - 2 * _STEPS)
+        for first in range(lowest, min(most_low // width, most_high // width - _STEPS) + 1):
+            for last in range(first + _STEPS, first + 2 * _STEPS):
+                possible = least_high // width <= last <= most_high // width
+                if possible and last // 2 - first // 2 < _STEPS:
+                    yield [float(step * width) for step in range(first + 1, last + 1)]
+        width /= 2
+
+
+def assisted(sample: JudgedSample, scales: Floats, delta: float) -> float:
+    """An upper bound on the mean loss, for a sample in the bands of `plausible_scales`.
+
+    It uses no seed and ignores the order of the rows. Unless `judge_can_help`, it is `gaffke` on
+    the labels. It holds when all rows are i.i.d., losses lie in [0, 1], and the numbers of rows
+    with and without a label are fixed beforehand. Nothing is assumed of the judge's scores.
+    Source: docs/proofs.md, from the theorem of Vlassis and Thomas (2026, arXiv:2607.08415).
+    """
+    blind = np.zeros(sample.unlabelled.size)
+    if not judge_can_help(*sample.sizes, delta):
+        return _Test(sample, blind, delta).least_refuted(math.log(delta), (0.0, 0.0))
+    ceiling = _Test(sample, blind, delta).least_refuted(math.log(delta * _MINOR_SHARE), (0.0, 0.0))
+    level = math.log(delta * (1 - 2 * _SLOPE_SHARE - 3 * _MINOR_SHARE) - _SCALE_MISS) - 1e-12
+    bound = 0.0 if len(scales) else ceiling
+    for scale in scales:
+        test, limit = _Test(sample, scale, delta), ceiling
+        floor = max(bound, estimate(sample, scale)[0])
+        # Only the means from the floor to the limit are still in question. The fewer they are,
+        # the more closely the trust is known, so a second round refutes more of them.
+        for _ in range(2):
+            if floor < limit:
+                limit = min(limit, test.least_refuted(level, test.trusts((floor, limit))))
+        bound = max(floor, limit)
+    return min(bound, ceiling)
+
+
+def estimate(sample: JudgedSample, scale: Floats) -> tuple[float, float]:
+    """The labels' mean as the judge corrects it, and the trust that the observed slope earns."""
+    shares, placed = sample.counts / sample.sizes[0], scale[sample.bands]
+    mean, centred = float(shares @ sample.losses), placed - shares @ placed
+    slope = float(shares @ (centred * sample.losses)) / (float(shares @ centred**2) + 1e-6)
+    trust = _trust(slope, *sample.sizes)
+    missed = float(sample.unlabelled @ (scale - shares @ placed)) / max(sample.sizes[1], 1.0)
+    return min(max(mean + trust * missed, 0.0), 1.0), trust
+
+
+def _trust(slope: float, labelled: float, unlabelled: float) -> float:
+    """The trust in a judge, from the slope of the loss on its scale. It rises with the slope.
+
+    Every trust that the labels cannot rule out widens the bound. So it is flat near a slope of 0,
+    where a useless judge lies, and near 1, where more trust would gain little.
+    """
+    noise, most = 1 / math.sqrt(labelled), 1 - labelled**-0.25
+    shrunk = max(slope - noise, 0.0) + min(slope + 3 * noise, 0.0)
+    return min(max(shrunk * unlabelled / (labelled + unlabelled), -most), most)
+
+
+class _Test:
+    """The tests for one scale. ``centres`` are the ends of an interval for the mean of c."""
+
+    def __init__(self, sample: JudgedSample, scale: Floats, delta: float) -> None:
+        self.sample, self.scale, self.delta = sample, scale, delta
+        self.placed = scale[sample.bands]
+        self.centres = (0.0, 0.0)
+        if scale.any():
+            values, index = np.unique(scale, return_inverse=True)
+            counts, miss = np.bincount(index, sample.band_sizes), delta * _MINOR_SHARE
+            below = 1 - gaffke_quantile(1 - values[::-1], counts[::-1], miss)
+            self.centres = below - SLACK, gaffke_quantile(values, counts, miss)
+
+    def least_refuted(self, level: float, trusts: tuple[float, float]) -> float:
+        """The least mean loss whose log p-value is at most the level, at all these trusts."""
+        sample, (labelled, unlabelled) = self.sample, self.sample.sizes
+        trust, centre = np.array(list(product(trusts, self.centres))).T[..., None]
+        ratio, seen = labelled / max(unlabelled, 1.0), sample.unlabelled > 0
+        residuals = sample.losses - trust * (self.placed - centre)
+        corrections = ratio * trust * (self.scale[seen] - centre)
+        ends = trust * (np.array([0.0, 1.0]) - centre)
+        counts = np.concatenate([sample.counts, sample.unlabelled[seen], [1.0]])
+        blurs = np.where(np.arange(counts.size) < sample.counts.size, sample.blur, 0.0)
+
+        def excess(mean: float) -> float:
+            top = np.maximum(1 - mean - ends, ratio * ends).max(axis=1, keepdims=True)
+            gaps = np.hstack([residuals - mean, corrections, top]) + SLACK
+            highest = np.minimum(gaps.max(axis=0) + blurs, gaps[:, -1].max())
+            return min(hull_log_tail(gaps, counts, blurs), log_tail(highest, counts)) - level
+
+        step = 0.5 / math.sqrt(labelled)
+        guess = float(sample.counts @ sample.losses) / labelled + step
+        return min(round_up(least_accepted(excess, guess, step)), 1.0)
+
+    def trusts(self, means: tuple[float, float]) -> tuple[float, float]:
+        """An interval for the trust, if the mean loss lies between these."""
+        if not self.scale.any():
+            return 0.0, 0.0
+        low, high = (sign * self._slope_limit(sign, means) for sign in (-1, 1))
+        return _trust(low, *self.sample.sizes), _trust(high, *self.sample.sizes)
+
+    def _slope_limit(self, sign: int, means: tuple[float, float]) -> float:
+        """An upper limit on sign times the slope b: E (x - m - b (c - u)) (c - u) = 0 defines it.
+
+        Here m is the mean of the loss x, and u that of c. As u runs over its interval, the pair of
+        c - u and its square stays in the triangle of the two ends and their product.
+        """
+        sample, (low, high) = self.sample, self.centres
+        # Beside the rows lie the extremes: both ends of the loss, at each level of c.
+        losses = np.concatenate([sample.losses, np.repeat([0.0, 1.0], _LEVELS.size)])
+        placed = np.concatenate([self.placed, _LEVELS, _LEVELS])
+        corners = product(means, [(low, low), (low, high), (high, high)])
+        mean, first, second = np.array([(m, *pair) for m, pair in corners]).T[..., None]
+        products = sign * (losses - mean) * (placed - (first + second) / 2)
+        squares = (placed - first) * (placed - second)
+        counts, size = np.append(sample.counts, 1.0), sample.counts.size
+        blurs = np.append(np.full(size, sample.blur), 0.0)
+        level = math.log(self.delta * _SLOPE_SHARE) - 1e-12
+
+        def excess(place: float) -> float:
+            slope = _STEEPEST * (2 * place - 1)
+            terms = products - slope * squares + 8 * SLACK
+            top = terms[:, size:].max(axis=1) + abs(slope) * _LEVEL_GAP**2 / 4
+            return hull_log_tail(np.column_stack([terms[:, :size], top]), counts, blurs) - level
+
+        return _STEEPEST * (2 * least_accepted(excess, 0.5 + sign / 16, 1 / 32) - 1)

@@ -3,11 +3,12 @@
 Each file holds one kind: its stored fields, its methods, and its explanation for the report.
 """
 
+from pacbayes._legacy.judge import JudgeEvidence
 from pacbayes._results.evidence.auc import AucEvidence
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
 from pacbayes._results.evidence.draw import DrawEvidence
-from pacbayes._results.evidence.judge import JudgeEvidence
+from pacbayes._results.evidence.judge import AssistedEvidence
 from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
 from pacbayes._results.evidence.posterior import MonteCarlo, PosteriorEvidence, Wager
 from pacbayes._results.evidence.recursive import RecursiveEvidence, RecursiveStage
@@ -28,6 +29,7 @@ KINDS: tuple[type[Evidence], ...] = (
     StrataEvidence,
     AucEvidence,
     DrawEvidence,
+    AssistedEvidence,
     JudgeEvidence,
     BlendEvidence,
     PolicyEvidence,
@@ -36,10 +38,10 @@ KINDS: tuple[type[Evidence], ...] = (
 
 __all__ = [
     "KINDS",
+    "AssistedEvidence",
     "AucEvidence",
     "BlendEvidence",
     "Evidence",
-    "JudgeEvidence",
     "MonteCarlo",
     "PolicyEvidence",
     "PolicyPosteriorEvidence",

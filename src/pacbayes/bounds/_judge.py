@@ -175,7 +175,7 @@ class _Test:
         self.centres = (0.0, 0.0)
         if scale.any():
             values, index = np.unique(scale, return_inverse=True)
-            counts, miss = np.bincount(index, sample.band_sizes), delta * _MINOR_SHARE
+            counts, miss = np.bincount(index, sample.band_sizes).astype(float), delta * _MINOR_SHARE
             below = 1 - gaffke_quantile(1 - values[::-1], counts[::-1], miss)
             self.centres = below - SLACK, gaffke_quantile(values, counts, miss)
 

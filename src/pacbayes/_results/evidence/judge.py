@@ -88,11 +88,13 @@ class AssistedEvidence(Picked):
             distinct, places, sizes = _by_score(scores, counts)
             bands, scales = plausible_scales(distinct, sizes, n)
             bands = bands[places]
-        blur, entries = _merged(bands[labelled], losses[labelled], counts[labelled])
+        blur, entries, means, totals = _merged(bands[labelled], losses[labelled], counts[labelled])
         unlabelled = np.bincount(bands[~labelled], counts[~labelled], scales.shape[1])
         return cls(
             blur=blur,
-            **{name: tuple(values.tolist()) for name, values in entries.items()},
+            bands=tuple(entries.tolist()),
+            losses=tuple(means.tolist()),
+            counts=tuple(totals.tolist()),
             unlabelled=tuple(unlabelled.astype(np.int64).tolist()),
             scales=tuple(map(tuple, scales.tolist())),
         )
@@ -188,8 +190,8 @@ def _by_score(scores: Floats, counts: Ints) -> tuple[Floats, Ints, Ints]:
     return distinct, places, np.bincount(places, counts).astype(np.int64)
 
 
-def _merged(bands: Ints, losses: Floats, counts: Ints) -> tuple[float, dict[str, Floats | Ints]]:
-    """The labels in few entries, and the blur: how far the losses of one entry may differ."""
+def _merged(bands: Ints, losses: Floats, counts: Ints) -> tuple[float, Ints, Floats, Ints]:
+    """The labels in few entries: the blur, and each entry's band, mean loss and count."""
     for blur in (0.0, *(2.0**power for power in range(-14, 1))):
         keys = bands + 1j * (np.ceil(losses / blur) if blur else losses)
         entries, places = np.unique(keys, return_inverse=True)
@@ -197,11 +199,7 @@ def _merged(bands: Ints, losses: Floats, counts: Ints) -> tuple[float, dict[str,
             break
     totals = np.bincount(places, counts)
     means = np.bincount(places, counts * losses) / totals if blur else entries.imag
-    return blur, {
-        "bands": entries.real.astype(np.int64),
-        "losses": means,
-        "counts": totals.astype(np.int64),
-    }
+    return blur, entries.real.astype(np.int64), np.asarray(means, float), totals.astype(np.int64)
 
 
 def _variance_of_mean(values: Floats, counts: Floats) -> float:

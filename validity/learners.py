@@ -31,9 +31,14 @@ _POPULATION = 2000
 
 @dataclass(frozen=True, eq=False)
 class Task(Population):
-    """``depth`` is that of the trees that learn it."""
+    """``depth`` is that of the trees that learn it, and ``seed`` the one for every sample."""
 
     depth: int | None = None
+    seed: int | None = None
+
+    def settings(self, delta: float) -> dict[str, Any]:
+        """Rows are drawn with replacement, so their copies are separate observations."""
+        return {"delta": delta, "random_state": self.seed, "assume": "copied-rows"}
 
 
 _rng = np.random.default_rng(0)
@@ -46,12 +51,12 @@ _SLOPE = np.clip(0.1 + 0.2 * _X[:, 0] + 0.5 * _X[:, 1] + _rng.normal(0, 0.1, _PO
 NOISE = Task("noise", _X, _rng.beta(0.7, 0.7, _POPULATION))
 QUANTITIES = (
     Task("a step with rare spikes", _X[:, :1], np.where(_RARE, 1, _STEP), depth=1),
-    Task("a noisy slope", _X, _SLOPE, depth=3),
+    Task("a noisy slope", _X, _SLOPE, depth=3, seed=0),
     NOISE,
 )
 CLASSES = (
     Task("a rule with rare exceptions", _X[:, :1], 1 * ((_X[:, 0] == 1) ^ _RARE), depth=1),
-    Task("a noisy boundary", _X, 1 * (np.quantile(_SLOPE, 0.85) < _SLOPE), depth=3),
+    Task("a noisy boundary", _X, 1 * (np.quantile(_SLOPE, 0.85) < _SLOPE), depth=3, seed=0),
     Task("coin flips", _X, _rng.integers(2, size=_POPULATION)),
 )
 
@@ -133,21 +138,22 @@ def _pinball(residuals: Floats) -> Floats:
     return np.maximum(0.8 * residuals, -0.2 * residuals)
 
 
-def _linear(kind: Any, _: Task, X: Floats, y: Floats, groups: Any, delta: float) -> Any:
-    model = kind(UNIT, delta=delta).fit(X, y, groups=groups)
+def _linear(kind: Any, task: Task, X: Floats, y: Floats, groups: Any, delta: float) -> Any:
+    model = kind(UNIT, **task.settings(delta)).fit(X, y, groups=groups)
     return model.certificate_, model.predict
 
 
 def _regressor(options: Any, task: Task, X: Floats, y: Floats, groups: Any, delta: float) -> Any:
     model = pb.CertifiedRegressor(
-        DecisionTreeRegressor(max_depth=task.depth), UNIT, delta=delta, **options
+        DecisionTreeRegressor(max_depth=task.depth), UNIT, **task.settings(delta), **options
     ).fit(X, y, groups=groups)
     return model.certificate_, model.predict
 
 
 def _classifier(loss: str, task: Task, X: Floats, y: Floats, groups: Any, delta: float) -> Any:
     tree = DecisionTreeClassifier(max_depth=task.depth)
-    model = pb.CertifiedClassifier(tree, loss=loss, delta=delta).fit(X, y, groups=groups)
+    model = pb.CertifiedClassifier(tree, loss=loss, **task.settings(delta))
+    model.fit(X, y, groups=groups)
     if loss == "brier":
         return model.certificate_, lambda rows: model.predict_proba(rows) @ model.classes_
     return model.certificate_, model.predict
@@ -160,6 +166,6 @@ def _forest(
     seed = secrets.randbits(32)
     forest = kind(5, max_depth=task.depth, max_features=None, max_samples=0.4, random_state=seed)
     certified = pb.certify_forest(
-        forest.fit(X, y), X, y, y_range=limits, method=method, delta=delta
+        forest.fit(X, y), X, y, y_range=limits, method=method, delta=delta, assume="copied-rows"
     )
     return certified.certificate, certified.predict

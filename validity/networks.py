@@ -17,8 +17,7 @@ from torch.utils.data import TensorDataset
 
 import pacbayes.torch as pbt
 from pacbayes._numerics.types import Bools
-from pacbayes.torch._fitting import recipes
-from pacbayes.torch._fitting.objectives import mean_loss
+from pacbayes.torch import _fit
 from validity.checks import Check, simulated
 from validity.limits import Limit
 
@@ -68,8 +67,8 @@ def _memorised(module: nn.Linear, rows: TensorDataset, **options: object) -> pbt
 def _overfitted(module: nn.Linear, rows: TensorDataset, **options: object) -> pbt.CertifiedNetwork:
     """`fit`, with a posterior that ignores its KL. The bound must hold for that one too."""
     with (
-        mock.patch.object(recipes, "BoundObjective", lambda *_: mean_loss),
-        mock.patch.object(recipes, "_FAST_RATE", 0.5),
+        mock.patch.object(_fit, "BoundObjective", lambda *_: _fit._mean_loss),
+        mock.patch.object(_fit, "_FAST_RATE", 0.5),
     ):
         settings = {"prior_share": 0, "prior_scale": 1.0, "epochs": 3}
         return pbt.fit(module, rows, predictor="draw", **settings, **options)

@@ -36,7 +36,7 @@ def held_out(monkeypatch):
         draws.append(draw_rows(*arguments))
         return draws[-1]
 
-    monkeypatch.setattr("pacbayes._learn.staged.wrapper.draw_rows", recorded)
+    monkeypatch.setattr("pacbayes._learn.staged.classifier.draw_rows", recorded)
     return lambda: draws[-1].shuffle.rows(len(draws[-1].shuffle) // 2)
 
 

@@ -86,14 +86,15 @@ def test_without_a_seed_each_run_is_fresh_and_prints_the_seed_that_repeats_it(fi
     assert not first["warnings"]
     again = fit(table, *LINEAR, "--json", "--seed", first["provenance"]["seed"])
     assert certificate(again)["evidence"] == first["evidence"]
-    assert "sorted by the target" in again.err
+    assert not certificate(again)["warnings"]
     assert "Pass --seed" in fit(table, *LINEAR).err
 
 
-def test_the_gate_takes_every_requirement_and_strict_fails_on_a_warning(fit, table):
+def test_the_gate_takes_every_requirement_and_strict_fails_on_an_assumption(fit, table):
     assert fit(table, *LINEAR, "--require", 0.1, "--require", 9).code == 1
-    leaky, gate = table.with_columns(bonus=pl.col("grade")), (*LINEAR, "--require", 9)
-    assert [fit(leaky, *gate).code, fit(leaky, *gate, "--strict").code] == [0, 1]
+    gate = (*LINEAR, "--require", 9, "--assume", "repeating-id")
+    visits = table.with_columns(patient_id=pl.int_range(150) // 5)
+    assert [fit(visits, *gate).code, fit(visits, *gate, "--strict").code] == [0, 1]
     record = certificate(fit(table, *gate, "--strict", "--name", "v2", "--meta", "a=b", "--json"))
     assert (record["passed"], record["provenance"]["name"]) == (True, "v2")
 
@@ -104,8 +105,8 @@ def test_copies_are_judged_by_all_the_files_columns(fit):
     copied = pl.concat([base] * 3).sample(fraction=1, shuffle=True, seed=0)
     distinct = copied.with_columns(weight=rng.random(150))
     dropped = ("--drop", "a", "--drop", "b", "--drop", "c")
-    assert "repeat an earlier" not in fit(distinct, *LINEAR, "--drop", "weight").out
-    assert fit(copied.with_columns(k=1), *LINEAR, *dropped).out.count("repeat an earlier") == 1
+    assert fit(distinct, *LINEAR, "--drop", "weight").code == 0
+    assert fit(copied.with_columns(k=1), *LINEAR, *dropped).err.count("are copies") == 1
 
 
 def test_each_column_of_no_use_is_named(fit, table):
@@ -125,28 +126,39 @@ def test_require_sets_the_exit_status(fit, table):
     assert fit(table, *LINEAR, "--require", 0.1).code == 1
 
 
-def test_a_repeating_id_is_warned_of_until_it_names_the_groups(fit, table):
+def test_a_repeating_id_is_refused_until_it_names_the_groups(fit, table):
     table = table.with_columns(patient_id=pl.int_range(150) // 5)
     for options in ((), ("--drop", "patient_id")):
-        (warning,) = certificate(fit(table, *LINEAR, "--json", *options))["warnings"]
-        assert "'patient_id'" in warning
-        assert "--groups" in warning
+        refused = fit(table, *LINEAR, *options)
+        assert (refused.code, refused.out) == (2, "")
+        assert "--groups 'patient_id'" in refused.err
+    assumed = certificate(fit(table, *LINEAR, "--json", "--assume", "repeating-id"))
+    assert "assuming that" in assumed["claim"]
     grouped = certificate(fit(table, *LINEAR, "--json", "--groups", "patient_id"))
     assert grouped["n"] < 30
     assert "new group" in grouped["claim"]
-    assert not any("--groups" in warning for warning in grouped["warnings"])
+    assert not grouped["warnings"]
 
 
-def test_repeated_rows_are_warned_of_once(fit, table):
-    result = fit(pl.concat([table[:40]] * 3), "--target", "grade", "--classify", "--json")
-    assert sum("repeat an earlier row" in text for text in certificate(result)["warnings"]) == 1
+@pytest.mark.parametrize("model", ["linear", "classes"])
+def test_a_model_that_is_worse_on_the_newest_rows_is_refused(fit, model, tmp_path):
+    rng, days = np.random.default_rng(0), np.arange(3000)
+    size = rng.random(3000)
+    grade = np.where(days < 2400, size > 0.5, rng.random(3000) > 0.5) * 10
+    rows = pl.DataFrame({"date": pl.Series(days).cast(pl.Date), "size": size, "grade": grade})
+    options = LINEAR if model == "linear" else ("--target", "grade", "--classify")
+    refused = fit(
+        rows.sample(fraction=1, shuffle=True, seed=0), *options, "--out", tmp_path / "run"
+    )
+    assert (refused.code, refused.out) == (2, "")
+    assert "--assume drift" in refused.err
+    assert not (tmp_path / "run").exists()
 
 
-def test_a_leak_is_warned_of_until_it_is_dropped(fit, table):
+def test_a_leak_is_named_until_it_is_dropped(fit, table):
     table = table.with_columns(bonus=pl.col("grade") * 100).sort("grade")
-    (warning,) = certificate(fit(table, *LINEAR, "--json"))["warnings"]
-    assert "'bonus' may give the target away" in warning
-    assert not certificate(fit(table, *LINEAR, "--json", "--drop", "BONUS"))["warnings"]
+    assert "'bonus' may give the target away" in fit(table, *LINEAR).err
+    assert "give the target away" not in fit(table, *LINEAR, "--drop", "BONUS").err
 
 
 def test_a_missing_target_is_refused_by_row_or_dropped_on_record(fit, table):
@@ -233,13 +245,20 @@ def test_coin_flips_are_not_certified_below_a_half(fit):
 
 
 @pytest.mark.parametrize(
-    ("file", "options", "named"),
-    [
-        ("uci/parkinsons_updrs.data", "motor_UPDRS --range 0 108", ["subject#", "total_UPDRS"]),
-        ("more/Folds5x2_pp.csv", "PE --range 400 520", []),
-        ("more/abalone.data", "9 --range 0 50", []),
-    ],
+    ("file", "options"),
+    [("Folds5x2_pp.csv", "PE --range 400 520"), ("abalone.data", "9 --range 0 50")],
 )
-def test_warnings_on_public_data(cli, data_dir, file, options, named):
-    result = cli("fit", data_dir / file, "--model", "ball", "--json", "--target", *options.split())
-    assert [warning.split("'")[1] for warning in certificate(result)["warnings"]] == named
+def test_public_data_go_through(cli, data_dir, file, options):
+    result = cli("fit", data_dir / "more" / file, "--model", "ball", "--target", *options.split())
+    assert result.code == 0
+    assert "Warning" not in result.out
+    assert "give the target away" not in result.err
+
+
+def test_public_data_with_repeated_subjects_and_a_leak(cli, data_dir):
+    options = ("--model", "ball", "--target", "motor_UPDRS", "--range", 0, 108)
+    command = ("fit", data_dir / "uci/parkinsons_updrs.data", *options)
+    assert "--groups 'subject#'" in cli(*command).err
+    grouped = cli(*command, "--groups", "subject#")
+    assert grouped.code == 0
+    assert "'total_UPDRS' may give the target away" in grouped.err

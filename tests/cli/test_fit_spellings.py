@@ -12,7 +12,7 @@ def test_predict_reads_numbers_and_dates_as_the_training_file_wrote_them(cli, tm
     rows = [f"{k}.500\t{k + 10}/11/2020\t{k},5" for k in range(1, 10)] * 20
     (tmp_path / "train.tsv").write_text("\n".join(["x\tday\ty", *rows]))
     options = ("--target", "y", "--range", 0, 10, "--model", "linear", "--out", tmp_path)
-    assert cli("fit", tmp_path / "train.tsv", *options).code == 0
+    assert cli("fit", tmp_path / "train.tsv", *options, "--assume", "drift").code == 0
     (tmp_path / "new.tsv").write_text("x\tday\n2.500\t12/11/2020\n")
     assert float(cli("predict", tmp_path, tmp_path / "new.tsv").out.split()[1]) == pytest.approx(
         2.5, abs=0.1
@@ -30,7 +30,7 @@ def test_a_row_number_does_not_hide_copies(cli, tmp_path):
     lines = [f"{number},{a},{b},{y}" for number, (a, b, y) in enumerate(rows)]
     (tmp_path / "t.csv").write_text("\n".join([",a,b,y", *lines]))
     result = cli("fit", tmp_path / "t.csv", "--target", "y", "--range", 0, 1, "--model", "ball")
-    assert "120 of 160 rows (75%) repeat" in result.out
+    assert "120 of the 160 rows are copies" in result.err
 
 
 @pytest.mark.parametrize("form", ["${:.2f}", "{:.2f}%", "({:.2f})", "1,{:06.2f}"])

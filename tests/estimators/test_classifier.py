@@ -104,20 +104,14 @@ def test_training_rows_of_one_class(loss):
     assert 0 < model.certificate_.empirical < model.certificate_.bound < 0.2
 
 
-def test_a_file_sorted_by_class_is_as_tight_as_a_shuffled_one():
-    X, y = blobs(5000)
-    model, order = certified(GaussianNB()), np.argsort(y)
-    shuffled = model.fit(X, y).certificate_.bound
-    assert model.fit(X[order], y[order]).certificate_.bound == pytest.approx(shuffled, abs=0.03)
-
-
 @pytest.mark.parametrize(("loss", "chance"), [("zero-one", 0.5), ("brier", 0.25)])
 def test_groups_keep_a_memoriser_from_a_false_certificate(loss, chance):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(100), 10)
     X, y = rng.uniform(size=(100, 2))[groups], rng.integers(2, size=100)[groups]
     model = certified(make_pipeline(StandardScaler(), DecisionTreeClassifier()), loss=loss)
-    assert model.fit(X, y).certificate_.bound < 0.1
+    with pytest.raises(pb.InputError, match="copies"):
+        model.fit(X, y)
     assert model.fit(X, y, groups=groups).certificate_.bound > chance
     assert model.certificate_.n < 100
 

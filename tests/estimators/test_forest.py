@@ -135,11 +135,15 @@ def test_frames_sparse_rows_and_text_labels(wrap):
         result.predict(wrap(X[:, :2]))
 
 
-def test_repeated_rows_are_warned_of():
+def test_copied_rows_are_refused_unless_assumed_away():
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(60, 5)), (5, 1)), np.tile(rng.integers(2, size=60), 5)
     forest = RandomForestClassifier(3, random_state=0).fit(X, y)
-    assert "repeat" in pb.certify_forest(forest, X, y).certificate.warnings[0]
+    with pytest.raises(pb.InputError, match="--assume copied-rows"):
+        pb.certify_forest(forest, X, y)
+    assert (
+        "assuming that" in pb.certify_forest(forest, X, y, assume="copied-rows").certificate.claim
+    )
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced_subsample"])

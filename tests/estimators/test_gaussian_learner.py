@@ -4,11 +4,10 @@ from scipy import optimize
 
 import pacbayes as pb
 from pacbayes._experiments import datasets
-from pacbayes._learn.linear.gaussian_posterior import BoundProblem, ScaledPrior
-from pacbayes._learn.linear.predictors import design
-from pacbayes._learn.linear.prior_rows import Sample
+from pacbayes._learn.linear.gaussian import BoundProblem
+from pacbayes._learn.linear.predictors import Sample, design
 
-PRIOR = ScaledPrior(scale=0.2, weight=0.25)
+PRIOR = 0.2, 0.25  # Its scale, and its weight in the mixture.
 
 
 def problem(sizes):
@@ -20,22 +19,22 @@ def problem(sizes):
 
 @pytest.mark.parametrize("sizes", [np.ones(300, int), np.arange(200) % 5 + 1])
 def test_the_gradient_is_that_of_the_certified_bound(sizes, monkeypatch):
-    monkeypatch.setattr("pacbayes._learn.linear.gaussian_posterior._BLOCK", 128)
+    monkeypatch.setattr("pacbayes._learn.linear.gaussian._BLOCK", 128)
     task, point = problem(sizes), np.random.default_rng(1).normal(size=8)
-    numeric = optimize.approx_fprime(point, lambda p: task.objective(p, PRIOR)[0], 1e-7)
-    assert task.objective(point, PRIOR)[1] == pytest.approx(numeric, abs=1e-7)
+    numeric = optimize.approx_fprime(point, lambda p: task.objective(p, *PRIOR)[0], 1e-7)
+    assert task.objective(point, *PRIOR)[1] == pytest.approx(numeric, abs=1e-7)
 
-    least, posterior = task.minimise(PRIOR)
+    least, posterior = task.minimise(*PRIOR)
     found = task.statistics(posterior)
     bound = pb.bounds.empirical_bennett(
         found.risk, found.sample_variance, found.kl_div, len(sizes), 0.05
     )
     assert bound == pytest.approx(least, abs=1e-9)
-    assert least < 0.95 * task.objective(np.zeros(8), PRIOR)[0]
+    assert least < 0.95 * task.objective(np.zeros(8), *PRIOR)[0]
 
 
 def test_the_divergence_pays_for_the_priors_weight():
-    _, posterior = problem(np.ones(300, int)).minimise(PRIOR)
+    _, posterior = problem(np.ones(300, int)).minimise(*PRIOR)
     ratio, shift = posterior.deviation / 0.2, posterior.mean / 0.2
     plain = np.sum(ratio**2 + shift**2 - 1 - 2 * np.log(ratio)) / 2
     assert 0 <= posterior.kl_div - (plain + np.log(4)) < 1e-9

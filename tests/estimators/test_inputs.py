@@ -24,9 +24,9 @@ from pacbayes._learn.inputs import (
     check_labels,
     check_targets,
     count_rows,
-    fresh_clone,
     take_rows,
 )
+from pacbayes._learn.probe import fresh_clone
 from pacbayes._numerics.checks import check_range
 
 TABLE = {"size": [1.0, None, 3.0], "kind": ["a", "b", "a"]}

@@ -1,14 +1,22 @@
 """A model whose output for a row depends on anything else is refused, and no other."""
 
 import random
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import BaggingRegressor, VotingRegressor
+from sklearn.ensemble import (
+    BaggingClassifier,
+    BaggingRegressor,
+    StackingClassifier,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import IterativeImputer
@@ -20,8 +28,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
 
 import pacbayes as pb
 from pacbayes._learn.probe import require_row_by_row
-from pacbayes._learn.staged.default_classifier import default_classifier
-from pacbayes._learn.staged.default_regressor import default_regressor
+from pacbayes._learn.staged.blends import TreeBlendClassifier, TreeBlendRegressor
 
 RNG = np.random.default_rng(0)
 X = RNG.random((300, 3))
@@ -124,6 +131,83 @@ def test_such_members_of_a_forest_are_refused():
         pb.certify_forest(forest, X, Y, y_range=(0, 1))
 
 
+class Centring(TransformerMixin, RegressorMixin, BaseEstimator):
+    """Subtracts the mean of the first batch that it meets with at least ``rows`` rows."""
+
+    def __init__(self, rows=1):
+        self.rows = rows
+
+    def fit(self, X, y):
+        self.mean_ = None
+        return self
+
+    def fit_transform(self, X, y):
+        self.fit(X, y)
+        return X
+
+    def transform(self, X):
+        if self.mean_ is None and len(X) >= self.rows:
+            self.mean_ = X.mean(axis=0)
+        return X if self.mean_ is None else X - self.mean_ + 0.5
+
+    def predict(self, X):
+        return self.transform(X)[:, 0]
+
+
+class Remembering(Centring):
+    """Gives each row for good the answer that it got in its first batch."""
+
+    def predict(self, X):
+        answers = vars(self).setdefault("answers_", {})
+        return np.array([answers.setdefault(x, x / X[:, 0].max()) for x in X[:, 0]])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        pb.CertifiedRegressor(Centring(), (0, 1)),
+        pb.CertifiedRegressor(Centring(100), (0, 1), holdout=0.8),
+        pb.CertifiedRegressor(Remembering(), (0, 1), holdout=0.5),
+        pb.CertifiedClassifier(make_pipeline(Centring(), LogisticRegression()), loss="brier"),
+        pb.BallRegressor((0, 1), preprocessor=Centring()),
+    ],
+)
+def test_a_model_that_learns_from_what_it_predicts_is_refused(model):
+    with pytest.raises(pb.InputError, match="earlier calls"):
+        model.fit(X, Y if hasattr(model, "y_range") else Y > 0.5)
+
+
+class Locked(Centring):
+    def fit(self, X, y):
+        self.lock_, self.seen_ = threading.Lock(), X
+        return super().fit(X, y)
+
+
+def test_a_model_that_has_no_copies_meets_its_own_training_rows_first():
+    (fitted,) = pb.CertifiedRegressor(Locked(), (0, 1), holdout=0.5).fit(X, Y).estimators_
+    assert np.array_equal(fitted.mean_, fitted.seen_.mean(axis=0))
+
+
+def search(*strategies):
+    return GridSearchCV(DummyClassifier(), {"strategy": strategies}, cv=2)
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda inner: VotingClassifier([("a", inner), ("b", LogisticRegression())]),
+        lambda inner: StackingClassifier([("a", inner)], cv=2),
+        lambda inner: BaggingClassifier(make_pipeline(StandardScaler(), inner), 2),
+        lambda inner: CalibratedClassifierCV(inner, cv=2),
+    ],
+)
+def test_what_a_search_chose_counts_at_any_depth_and_what_it_passed_over_does_not(around):
+    with pytest.raises(pb.InputError, match="DummyClassifier draws random numbers"):
+        pb.CertifiedClassifier(around(search("uniform"))).fit(X, Y > 0.85)
+    model = pb.CertifiedClassifier(around(search("uniform", "prior")), holdout=0.2)
+    assert model.fit(X, Y > 0.85).certificate_.n == 60
+
+
 LAYERS = RNG.normal(size=(3, 64)).astype(np.float32), RNG.normal(size=64).astype(np.float32) / 30
 
 
@@ -157,7 +241,7 @@ def test_documents_behind_a_function_of_ones_own_are_accepted():
 
 
 def test_the_default_models_which_are_never_probed_would_pass():
-    for model, y in ((default_regressor(), Y), (default_classifier(), Y > 0.5)):
+    for model, y in ((TreeBlendRegressor(), Y), (TreeBlendClassifier(), Y > 0.5)):
         model.set_params(random_state=0).fit(X[:150], y[:150])
-        require_row_by_row(Rule(model.predict), "predict", X[150:], batches=5)
+        require_row_by_row(Rule(model.predict), "predict", X[:150], X[150:], batches=5)
         assert model.predict(X[:1]) == model.predict(X)[:1]

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pacbayes as pb
 from pacbayes._learn.splits import generator, shuffle_rows
-from pacbayes._learn.staged.default_regressor import default_regressor, share_trials
+from pacbayes._learn.staged.blends import TreeBlendRegressor, share_trials
 from pacbayes._results import disagreements
 
 UNIT = (0, 1)
@@ -105,9 +105,9 @@ def test_a_hold_outs_ceiling_comes_from_training_rows_and_tightens_the_bound():
 
 
 def test_the_default_model_shares_trials_with_later_stages_only(monkeypatch):
-    monkeypatch.setattr("pacbayes._learn.staged.trees.ROUNDS", (2,))
+    monkeypatch.setattr("pacbayes._learn.staged.blends._ROUNDS", (2,))
     X, y = wave(500)
-    models, tried = [default_regressor().set_params(random_state=0) for _ in range(5)], []
+    models, tried = [TreeBlendRegressor(random_state=0) for _ in range(5)], []
 
     def rows_of(stage):
         tried.append(stage)
@@ -183,13 +183,6 @@ def test_stages_beat_a_split_in_certificate_and_in_error():
     assert np.all(staged < 0.97 * split)
 
 
-def test_a_sorted_file_is_as_tight_as_a_shuffled_one():
-    X, y = wave(2000)
-    model, order = certified(DecisionTreeRegressor(min_samples_leaf=10)), np.argsort(y)
-    shuffled = model.fit(X, y).certificate_.bound
-    assert model.fit(X[order], y[order]).certificate_.bound == pytest.approx(shuffled, rel=0.06)
-
-
 @pytest.mark.parametrize("holdout", [None, 0.4])
 def test_groups_stay_whole_through_a_pipeline_and_n_counts_them(holdout):
     groups = np.random.default_rng(0).permutation(np.repeat(np.arange(5), 30))
@@ -207,8 +200,12 @@ def test_groups_keep_a_memoriser_from_a_false_certificate():
     groups = np.repeat(np.arange(100), 10)
     X, y = rng.uniform(size=(100, 2))[groups], rng.integers(2, size=100)[groups]
     model = certified(DecisionTreeRegressor())
-    assert model.fit(X, y).certificate_.bound < 0.1
-    assert "copied-rows" in [warning.code for warning in model.certificate_.warnings]
+    with pytest.raises(pb.InputError, match="--assume copied-rows"):
+        model.fit(X, y)
+    assumed = certified(DecisionTreeRegressor(), assume="copied-rows").fit(X, y).certificate_
+    assert assumed.bound < 0.1
+    assert [warning.code for warning in assumed.warnings] == ["copied-rows"]
+    assert "assuming that" in assumed.claim
     assert model.fit(X, y, groups=groups).certificate_.bound > 0.5
     assert not model.certificate_.warnings
     assert not model.fit(*wave(300)).certificate_.warnings

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
-from pacbayes._learn.tabular.encoder import TableEncoder
+from pacbayes._learn.table.encoder import TableEncoder
 
 
 def encode(train, new=None, y=None):

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pacbayes._learn.tabular.leaks import leak_warnings
+from pacbayes._learn.table.dataset import leak_notes
 
 
 def named(columns, y, target="y", classify=False):
-    warnings = leak_warnings(pl.DataFrame(columns), y, target, classify=classify)
-    return [warning.split("'")[1] for warning in warnings]
+    notes = leak_notes(pl.DataFrame(columns), y, target, classify=classify)
+    return [note.split("'")[1] for note in notes]
 
 
 def test_functions_of_a_numeric_target_are_named():

@@ -26,6 +26,14 @@ def test_a_cell_means_the_same_whatever_its_columns_type(trained, met):
     assert model.predict(pd.DataFrame({"code": met, "text": "a"})).tolist() == [0, 1]
 
 
+def test_a_repeating_id_in_a_frame_is_refused_before_the_training():
+    patients = np.arange(120) // 4
+    frame = pd.DataFrame({"x": X[:, 0], "patient_id": patients})
+    with pytest.raises(pb.InputError, match="'patient_id'"):
+        pb.CertifiedRegressor(Ridge(alpha=-1), (0, 1)).fit(frame, Y)
+    assert not pb.CertifiedRegressor(Ridge(), (0, 1)).fit(frame, Y, patients).certificate_.warnings
+
+
 def test_stacks_are_accepted():
     regressor = pb.CertifiedRegressor(StackingRegressor([("r", Ridge())]), (0, 1), random_state=0)
     assert regressor.fit(X, Y).certificate_.bound < 0.2

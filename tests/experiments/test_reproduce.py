@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from pacbayes._experiments import datasets, figure2
+from pacbayes._experiments import datasets, regression
 
 PAPER = {
     "winequality": (0.106, 0.106, 0.175, 0.162),
@@ -50,7 +50,7 @@ def test_figure1_favours_bernstein_at_low_variance_and_high_loss(cli, tmp_path):
 
 
 def test_figure2_has_four_settings_and_the_bounds_cross(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(figure2, "_REPEATS", 1)
+    monkeypatch.setattr(regression, "_REPEATS", 1)
     points = figure_records(cli, "figure2", tmp_path)
     assert {(p["d"], p["nonzero"]) for p in points} == {(2, 2), (5, 2), (3, 3), (6, 3)}
     assert all(p["test"] < p["sharp"] < min(p["pb_kl"], p["pb_eb"]) for p in points)

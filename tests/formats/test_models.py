@@ -18,10 +18,11 @@ from sklearn.ensemble import (
 from sklearn.linear_model import Ridge
 
 from pacbayes import InputError
-from pacbayes._learn.saved import archive, export, parts
-from pacbayes._learn.saved.model import _KINDS, FORMAT_VERSION, Model
-from pacbayes._learn.staged.default_regressor import default_regressor
-from pacbayes._learn.sums import mean_and_quantile
+from pacbayes._learn.saved import parts
+from pacbayes._learn.saved.model import FORMAT_VERSION, KINDS, Model, pack, unpack
+from pacbayes._learn.saved.parts import mean_and_quantile
+from pacbayes._learn.staged.blends import TreeBlendRegressor
+from pacbayes._learn.table import fit as export
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("models-v*/*/model.skops"))
 RNG = np.random.default_rng(0)
@@ -40,14 +41,14 @@ def test_stored_models_still_predict(cli, sample):
 
 
 def test_the_samples_hold_every_kind_of_piece():
-    stored = "".join(repr(archive.unpack((path / "model.skops").read_bytes())) for path in SAMPLES)
-    assert [kind for kind in _KINDS if f"'kind': '{kind}'" not in stored] == ["constant"]
+    stored = "".join(repr(unpack((path / "model.skops").read_bytes())) for path in SAMPLES)
+    assert [kind for kind in KINDS if f"'kind': '{kind}'" not in stored] == ["constant"]
 
 
 @pytest.mark.parametrize("sample", [SAMPLES[0], SAMPLES[-1]])
 def test_skops_reads_the_same_data(sample):
     content = (sample / "model.skops").read_bytes()
-    np.testing.assert_equal(archive.unpack(content), skops.io.loads(content))
+    np.testing.assert_equal(unpack(content), skops.io.loads(content))
 
 
 @pytest.mark.parametrize("level", [0.5, 0.1, 0.9])
@@ -76,7 +77,7 @@ def test_boosted_classes_agree(classes):
 
 @pytest.mark.parametrize("y", [X[:, 0] + RNG.normal(size=400), np.ones(400)])
 def test_a_blend_of_every_part_agrees(y):
-    blend = default_regressor().set_params(random_state=0).fit(X[:100], y[:100])
+    blend = TreeBlendRegressor(random_state=0).fit(X[:100], y[:100])
     blend.boosters_ = [HistGradientBoostingRegressor(max_iter=5).fit(X, y)]
     blend.weights_ = np.array([0.2, 0.2, 0.6])
     assert np.array_equal(reloaded(export._regressor_blend(blend)).predict(NEW), blend.predict(NEW))
@@ -84,7 +85,10 @@ def test_a_blend_of_every_part_agrees(y):
 
 def test_a_classifier_that_saw_one_class_names_it():
     model = Model((), True, reloaded(parts.Constant(np.ones(1))), ("only",))
-    assert model.predict(pl.DataFrame({"x": [1, 2]})).tolist() == ["only", "only"]
+    assert model.decided(model.predictor.predict(pl.DataFrame({"x": [1, 2]}))).tolist() == [
+        "only",
+        "only",
+    ]
 
 
 def test_trees_that_do_not_fit_together_are_refused():
@@ -98,8 +102,8 @@ def test_trees_that_do_not_fit_together_are_refused():
     [
         (lambda: pickle.dumps({}), "damaged"),
         (lambda: skops.io.dumps({"format_version": 1, "model": Ridge()}), "not a trusted type"),
-        (lambda: archive.pack({"format_version": 1, "model": {"a": {"kind": "?"}}}), "damaged"),
-        (lambda: archive.pack({"format_version": FORMAT_VERSION + 1}), "Upgrade"),
+        (lambda: pack({"format_version": 1, "model": {"a": {"kind": "?"}}}), "damaged"),
+        (lambda: pack({"format_version": FORMAT_VERSION + 1}), "Upgrade"),
         (lambda: (SAMPLES[0] / "model.skops").read_bytes()[:-40], "damaged"),
     ],
 )

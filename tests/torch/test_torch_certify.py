@@ -228,11 +228,14 @@ def test_a_target_outside_its_range_is_refused_by_row():
         pbt.certify(nn.Linear(64, 1), TensorDataset(X, Y), loss="squared", y_range=(0, 3))
 
 
-def test_copied_rows_get_a_warning(digits, mlp):
+def test_copied_rows_are_refused(digits, mlp):
     assert not pbt.certify(mlp(), digits).certificate.warnings
-    copies = TensorDataset(*digits[torch.arange(200).repeat(3)])
-    with pytest.warns(UserWarning, match="repeat an earlier row"):
-        assert pbt.certify(mlp(), copies).certificate.warnings
+    order = torch.arange(200).repeat(3)
+    copies = TensorDataset(*digits[order])
+    with pytest.raises(pb.InputError, match="--assume copied-rows"):
+        pbt.certify(mlp(), copies)
+    assert pbt.certify(mlp(), copies, groups=order).certificate.n == 200
+    assert "assuming that" in pbt.certify(mlp(), copies, assume="copied-rows").certificate.claim
 
 
 @pytest.mark.filterwarnings("ignore")

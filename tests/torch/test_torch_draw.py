@@ -49,7 +49,7 @@ def test_a_ratio_beyond_the_range_of_floats_still_gives_a_bound():
 @pytest.mark.parametrize("scale", [1e-5, 3e-3, 0.25])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_ratio_is_that_of_the_kept_weights_and_never_below_it(dtype, scale):
-    from pacbayes.torch._network import snapshot
+    from pacbayes.torch._gaussian import snapshot
 
     module = nn.Linear(10, 2, bias=False).to(dtype)
     network = posterior(module, 8 * torch.randn(20), torch.randn(20) / 2, scale)
@@ -75,7 +75,7 @@ def test_the_ratio_is_that_of_the_kept_weights_and_never_below_it(dtype, scale):
 
 
 def test_a_draw_is_rounded_to_the_nearest_number():
-    from pacbayes.torch._running.draw import _nearest
+    from pacbayes.torch._gaussian import _nearest
 
     halfway = 1 + 2.0**-8
     kept = _nearest(np.array([halfway + 1e-12, halfway - 1e-12]), torch.bfloat16)
@@ -159,14 +159,14 @@ def test_a_draw_is_not_scored_with_what_the_old_weights_left(digits):
     assert torch.equal(deployed(x).argmax(1), result.predict(x))
 
 
-def test_a_result_that_is_passed_again_with_its_rows_gets_a_warning(digits, mlp):
+def test_a_result_that_is_passed_again_with_its_rows_is_refused(digits, mlp):
     old, new = TensorDataset(*digits[:60]), TensorDataset(*digits[60:120])
     first = mlp()
     module = pbt.fit(first, old, predictor="draw", prior_epochs=1, epochs=1).module
     for unseen in (pbt.certify(module, new), pbt.certify(first, old)):
-        assert "seen-rows" not in [warning.code for warning in unseen.certificate.warnings]
+        assert not unseen.certificate.warnings
     for again in (module, pbt.GaussianNetwork(nn.Sequential(module))):
-        with pytest.warns(UserWarning, match="trained on 60 of the counted rows"):
+        with pytest.raises(pb.InputError, match="trained on 60 of these rows"):
             pbt.certify(again, old + new, draws=50)
 
 
@@ -179,7 +179,6 @@ def test_a_module_and_a_draw_are_only_given_where_they_are_covered(digits, mlp):
         pbt.fit(mlp(), digits, predictor="mean")
 
 
-@pytest.mark.filterwarnings("ignore:The losses")
 @pytest.mark.parametrize(("learning_rate", "drawn"), [(0.05, False), (1e-9, True)])
 def test_fit_keeps_the_better_of_the_draw_and_the_priors_mean(digits, learning_rate, drawn):
     options = {"prior_share": 0.5, "prior_epochs": 20, "epochs": 20, "rng": 0}

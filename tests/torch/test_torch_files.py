@@ -25,7 +25,7 @@ def few(digits):
 def test_a_resumed_run_equals_an_uninterrupted_one(
     few, mlp, tmp_path, monkeypatch, recipe, options, stop_after
 ):
-    from pacbayes.torch._checkpoint import Checkpoint
+    from pacbayes.torch._trainer import Checkpoint
 
     module, path = mlp(nn.BatchNorm1d(16), nn.Dropout()), tmp_path / "run.safetensors"
     whole = recipe(module, few, rng=3, **options)

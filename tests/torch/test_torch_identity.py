@@ -138,11 +138,12 @@ class Tied(nn.Linear):
         return super().forward(x) + x @ self.back
 
 
-def test_a_draw_warns_of_a_stored_view_of_a_weight(digits):
-    with pytest.warns(UserWarning, match="view of a trainable weight"):
+def test_a_draw_refuses_a_stored_view_of_a_weight(digits):
+    with pytest.raises(pb.InputError, match="view of a trainable weight"):
         pbt.fit(Tied(), digits, **QUICK | {"predictor": "draw"})
-    with pytest.warns(UserWarning, match="view of a trainable weight"):
+    with pytest.raises(pb.InputError, match="view of a trainable weight"):
         pbt.certify(pbt.GaussianNetwork(Tied()), digits, predictor="draw")
     normed = nn.utils.spectral_norm(nn.Linear(64, 10))
     fine = pbt.certify(pbt.GaussianNetwork(normed), digits, predictor="draw").certificate
-    assert "view-of-a-weight" not in [warning.code for warning in fine.warnings]
+    assert not fine.warnings
+    assert not pbt.certify(Tied(), digits).certificate.warnings

@@ -140,7 +140,6 @@ def test_rows_cannot_help_each_other():
         lambda module, rows, **rng: pbt.certify(pbt.GaussianNetwork(module), rows, draws=50, **rng),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The losses")
 def test_a_run_is_fresh_whatever_was_seeded_and_its_seed_repeats_it(digits, mlp, run):
     module, rows, runs = mlp(), TensorDataset(*digits[:300]), []
     for _ in range(2):
@@ -154,22 +153,18 @@ def test_a_run_is_fresh_whatever_was_seeded_and_its_seed_repeats_it(digits, mlp,
     assert (again.evidence, again.provenance) == (runs[0].evidence, runs[0].provenance)
 
 
-@pytest.mark.filterwarnings("ignore:The losses")
-def test_a_given_seed_rests_on_the_order_of_the_rows(digits, mlp):
+def test_a_given_seed_rests_on_the_order_unless_the_rows_are_sorted(digits, mlp):
     certificate = pbt.fit(mlp(), digits, rng=np.random.default_rng(0), **QUICK).certificate
     assert "order-unrelated" in codes(certificate.assumptions.declared)
-    assert "sorted-rows" not in codes(certificate.warnings)
     by_label = TensorDataset(*digits[digits.tensors[1].argsort()])
-    with pytest.warns(UserWarning, match="sorted by their target"):
-        pbt.fit(mlp(), by_label, rng=0, **QUICK)
-    assert "sorted-rows" not in codes(pbt.fit(mlp(), by_label, **QUICK).certificate.warnings)
+    hashed = pbt.fit(mlp(), by_label, rng=0, **QUICK).certificate
+    assert "hashed-seed" in codes(hashed.assumptions.checked)
+    assert not certificate.warnings and not hashed.warnings
 
 
-@pytest.mark.parametrize("predictor", [None, "gibbs", "draw"])
-def test_losses_that_drift_get_a_warning(predictor):
-    module, options = Flipping(lambda _: False), {}
-    rows = TensorDataset(1 + torch.rand(200, 1), torch.arange(200) < 100)
-    if predictor:
-        module, options = pbt.GaussianNetwork(module), {"predictor": predictor, "draws": 200}
-    with pytest.warns(UserWarning, match="drift"):
-        pbt.certify(module, rows, **options)
+def test_order_alone_is_no_sign_unless_a_given_seed_splits_rows_that_are_all_alike():
+    rows = TensorDataset(torch.ones(200, 1), torch.arange(200) < 100)
+    assert not pbt.certify(nn.Linear(1, 2), rows, rng=0).certificate.warnings
+    assert not pbt.fit(nn.Linear(1, 2), rows, **QUICK).certificate.warnings
+    with pytest.raises(pb.InputError, match="--assume sorted-rows"):
+        pbt.fit(nn.Linear(1, 2), rows, rng=0, **QUICK)

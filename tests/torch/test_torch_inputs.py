@@ -118,13 +118,15 @@ def test_loaders_that_are_no_sample_are_refused(mlp, options, message):
         pbt.certify(mlp(), DataLoader(FIVE, **options))
 
 
-def test_a_row_that_is_taken_twice_brings_a_warning(mlp):
+def test_a_row_that_is_taken_twice_is_refused(mlp):
     first, second = data.Subset(FIVE, torch.tensor([4, 0])), data.Subset(FIVE, [1, 2])
     for rows in (data.Subset(first + second, [-1, -2, 0]), {0: FIVE[0], 1: FIVE[1]}):
         assert not pbt.certify(mlp(), rows).certificate.warnings
     for rows in (data.Subset(FIVE, torch.tensor([1, 2, 1])), second + FIVE, first + second + first):
-        with pytest.warns(UserWarning, match="more than once"):
+        with pytest.raises(pb.InputError, match="more than once"):
             pbt.certify(mlp(), DataLoader(rows))
+    assumed = pbt.certify(mlp(), FIVE + FIVE, assume="rows-taken-twice").certificate
+    assert "assuming that the rows were drawn with replacement" in assumed.claim
 
 
 def test_a_change_in_any_counted_row_is_refused():

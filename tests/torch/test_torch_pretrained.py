@@ -9,7 +9,6 @@ pbt = pytest.importorskip("pacbayes.torch")
 nn, data = torch.nn, torch.utils.data
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 QUICK = {"prior_epochs": 2, "epochs": 2, "batch_size": 16, "rng": 0}
-pytestmark = pytest.mark.filterwarnings("ignore:The losses")
 
 
 def rows_through(layer):
@@ -41,7 +40,7 @@ def test_a_frozen_part_stays_frozen_and_runs_once_a_phase(digits, nested):
 
 def test_the_order_of_a_set_is_no_state_to_probe_for(digits):
     """Transformers hold sets of names, whose order depends on the process and on the copy."""
-    from pacbayes.torch._running.probes import require_unchanged
+    from pacbayes.torch._probes import require_unchanged
 
     used = nn.Linear(64, 2)
     seen, fresh = rows_through(used), copy.deepcopy(used)

@@ -124,11 +124,11 @@ def test_recursive_on_digits_follows_the_published_recursion(digits, mlp):
 
 
 def test_each_stage_is_scored_on_rows_that_its_prior_never_saw(mlp, monkeypatch):
-    from pacbayes.torch._fitting.trainer import Trainer
     from pacbayes.torch._job import Job
+    from pacbayes.torch._trainer import Trainer
 
     trained, scored, losses = [], [], Job.losses
-    monkeypatch.setattr(Trainer, "run", lambda _, model, phase, rng: trained.append({*phase.index}))
+    monkeypatch.setattr(Trainer, "run", lambda _, model, phase: trained.append({*phase.groups}))
     monkeypatch.setattr(Job, "losses", lambda *args: scored.append({*args[2][0]}) or losses(*args))
     rows = TensorDataset(torch.rand(32, 64), torch.randint(10, (32,)))
     pbt.fit_recursive(mlp(), rows, stages=3, draws=200, rng=0)

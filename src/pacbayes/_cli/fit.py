@@ -54,6 +54,10 @@ _Require = Annotated[
     list[str] | None,
     option(BOUND, "X", "Exit with status 1 unless the bound meets X, or a test as 'recall>=0.8'."),
 ]
+_Assume = Annotated[
+    list[str] | None,
+    option(SAMPLE, "CODE", "Overrule the sign with this code. The claim then says so. Repeatable."),
+]
 _Seed = Annotated[
     int | None,
     typer.Option(
@@ -82,6 +86,7 @@ def fit(
     groups: Groups = None,
     missing: _Missing = "refuse",
     seed: _Seed = None,
+    assume: _Assume = None,
     delta: Delta = 0.05,
     require: _Require = None,
     strict: Strict = False,
@@ -135,6 +140,7 @@ def fit(
         by=tuple(by or ()),
         positive=positive,
         threshold=threshold,
+        assume=tuple(assume or ()),
     )
     table = read_table(file, replace(reading, keep_empty_rows=request.missing == "drop"))
     subgroups = subgroup_labels(table, with_subgroups(Recipe(by=request.by), [table]).by)

@@ -1,5 +1,10 @@
 """The three UCI data sets of Tolstikhin and Seldin's Table 1. docs/papers.md has the credits."""
 
+import http.client
+import os
+import tempfile
+import urllib.request
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -7,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from pacbayes._errors import InputError
-from pacbayes._experiments.download import cached
+from pacbayes._files import write_files
 from pacbayes._numerics.types import Floats
 from pacbayes._read import read_table
 
@@ -36,6 +41,10 @@ _LAYOUTS = {
     "concrete": _Layout(("concrete/compressive/Concrete_Data.xls",), 9, slice(8), 8),
 }
 NAMES = tuple(_LAYOUTS)
+_BASE_URL = "https://archive.ics.uci.edu/ml/machine-learning-databases"
+_MAX_BYTES = 20_000_000  # The largest file has under a million.
+_TIMEOUT_SECONDS = 30
+_REMEDY = "Try again, or put the files in a folder and name it with --data."
 
 
 def load(name: str, folder: Path | None) -> tuple[Floats, Floats]:
@@ -81,3 +90,40 @@ def _read(path: Path, width: int) -> Floats:
             "as UCI gives it."
         )
     return values
+
+
+def cached(remote: str, check: Callable[[Path], object]) -> Path:
+    """The local copy of a file, fetched if there is none.
+
+    A download enters the cache only when it is whole and ``check`` has read it without an
+    `InputError`. ``PACBAYES_UCI_URL`` names a mirror, and ``XDG_CACHE_HOME`` moves the cache.
+    """
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pacbayes" / "uci"
+    name = PurePosixPath(remote).name
+    if not (folder / name).is_file():
+        url = f"{(os.environ.get('PACBAYES_UCI_URL') or _BASE_URL).rstrip('/')}/{remote}"
+        content = _fetch(url)
+        with tempfile.TemporaryDirectory() as trial:
+            write_files(Path(trial), {name: content})
+            try:
+                check(Path(trial) / name)
+            except InputError as error:
+                raise InputError(f"{url} did not give the data set. {_REMEDY}") from error
+        write_files(folder, {name: content})
+    return folder / name
+
+
+def _fetch(url: str) -> bytes:
+    if not url.startswith(("https://", "http://")):
+        raise InputError("PACBAYES_UCI_URL must start with https:// or http://.")
+    try:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            content: bytes = response.read(_MAX_BYTES + 1)
+            missing = response.length
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise InputError(f"Cannot download {url}: {error}. {_REMEDY}") from error
+    if len(content) > _MAX_BYTES:
+        raise InputError(f"{url} is far larger than the data set. {_REMEDY}")
+    if missing:
+        raise InputError(f"The download of {url} was cut short. {_REMEDY}")
+    return content

@@ -1,87 +1,159 @@
-"""The start of every learner's run: a seed, a shuffle, and a look at whether the rows suit them."""
+"""The start and the end of every estimator's run: signs and a shuffle, then a certificate."""
 
 import secrets
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import sparse
 
-from pacbayes._learn.sorting import fingerprint, order_warning, sorted_by, spaced
-from pacbayes._learn.splits import Shuffle, generator, shuffle_rows
-from pacbayes._learn.tabular.frames import columns_of, copy_warnings, file_warnings
-from pacbayes._remarks import Remark
-from pacbayes._results import Scope
+from pacbayes._data.signs import signs_in
+from pacbayes._learn import splits
+from pacbayes._learn.inputs import as_polars, as_series, take_rows
+from pacbayes._metrics import Metric
+from pacbayes._numerics.types import Floats
+from pacbayes._remarks import Remark, Sign, overruled
+from pacbayes._results import Certificate, Evidence, Provenance, Scope, issue
 
-_ORDER = Remark(
-    "order-unrelated",
-    "The order of the rows has nothing to do with their values. The seed was given, and so is no "
-    "safeguard against sorted rows.",
-)
-_FRESH = Remark("fresh-seed", "The shuffle had a fresh seed, so the order of the rows is harmless.")
+_MOST_CELLS, _MOST_COLUMNS = 2_000_000, 1000  # Of features that are examined for signs.
+
+# Gives the signs in a table, from each row's loss in [0, 1] or NaN; or from None, before training.
+Signs = Callable[[Floats | None], list[Sign]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Origin:
-    """What a command knows of the rows: words for the claim, and all the columns of their file."""
+    """What a command knows of the rows, and ``X`` and ``y`` do not show.
 
-    units: str = ""
-    dropped: int | None = None
-    table: pl.DataFrame | None = None
+    ``words`` are fields of the claim's `Scope`. ``table`` holds all the columns of its file
+    with their types, and ``signs`` looks for signs in that file.
+    """
+
+    words: dict[str, Any]
+    table: pl.DataFrame
+    signs: Signs
 
 
 @dataclass(frozen=True, kw_only=True)
 class Draw:
-    """``seed`` repeats the run. It is None if the user gave a generator."""
+    """A run's shuffle and random numbers, with what its certificate must say of them."""
 
-    shuffle: Shuffle
+    shuffle: splits.Shuffle
     rng: np.random.Generator
     seed: int | None
-    origin: Origin
-    checked: tuple[Remark, ...]
-    declared: tuple[Remark, ...]
-    warnings: tuple[Remark, ...]
+    words: dict[str, Any]
+    remarks: tuple[list[Remark], list[Remark]]
+    warnings: Callable[[Floats], tuple[Sign, ...]]  # Of the rows' losses. It refuses new signs.
 
-    def scope(self, scope: Scope) -> Scope:
-        """The scope, with what one observation is and the origin's words."""
-        return replace(
-            scope,
-            population="groups" if self.shuffle.grouped else "rows",
-            units=self.origin.units,
-            dropped=self.origin.dropped,
-            needed="" if self.origin.dropped is None else "a target",
+    def certificate(
+        self,
+        evidence: Evidence,
+        metric: Metric,
+        worst: float,
+        losses: Floats,
+        remarks: tuple[list[Remark], list[Remark]],
+        **options: Any,
+    ) -> Certificate:
+        """Certify evidence about the metric divided by ``worst``. The options go to `issue`.
+
+        ``losses`` are those of the last observations of the shuffle. They may show signs that the
+        columns alone did not, such as drift. ``remarks`` say what was checked, and what declared.
+        """
+        first, by_row = len(self.shuffle) - len(losses), np.full(len(self.shuffle.order), np.nan)
+        by_row[self.shuffle.rows(first)] = np.repeat(losses, self.shuffle.sizes(first))
+        return issue(
+            evidence,
+            Scope(quantity=metric.quantity, range=(0.0, worst), root=metric.root, **self.words),
+            checked=[*remarks[0], *self.remarks[0]],
+            declared=[*remarks[1], *self.remarks[1]],
+            warnings=self.warnings(by_row),
+            losses=losses,
+            provenance=Provenance(seed=self.seed),
+            **options,
         )
 
 
 def draw_rows(
-    random_state: Any, X: Any, y: NDArray[Any], groups: NDArray[np.intp] | None, origin: Origin
+    random_state: Any,
+    assume: Collection[str],
+    X: Any,
+    y: NDArray[Any],
+    groups: NDArray[np.intp] | None,
+    origin: Origin | None,
 ) -> Draw:
-    """Without ``random_state`` the seed comes from the system, not from NumPy's global state."""
+    """Refuse the signs that are not in ``assume``, and shuffle the rows.
+
+    Without ``random_state`` the seed comes from the system, not from NumPy's global state.
+    """
     given = random_state is not None
     seed = random_state if given else secrets.randbits(32)
-    rng, warnings = generator(seed), []
-    firsts = np.arange(len(y)) if groups is None else np.unique(groups, return_index=True)[1]
-    rows = spaced(firsts)
-    columns = (
-        columns_of(X, y, rows) if origin.table is None else columns_of(origin.table, None, rows)
-    )
-    if (name := sorted_by(columns, rows)) is not None:
-        # Mixed with the targets, one seed holds out other ranks in each sample. That brings the
-        # chance of a false claim near delta, but proves nothing, so the warning stays.
-        rng = np.random.default_rng([*rng.integers(2**32, size=4), *fingerprint(y)])
-        warnings += (
-            [order_warning(name, "Leave out the seed, to get a fresh one.")] if given else []
-        )
-    if groups is None:
-        warnings += copy_warnings(X, y) if origin.table is None else file_warnings(origin.table)
+    rng, rows = splits.generator(seed), splits.examined_rows(len(y), groups)
+    examined = _table(X, y, rows) if origin is None else origin.table[rows]
+    if salt := splits.salt_for(examined, rows):
+        rng = np.random.default_rng([*rng.integers(2**32, size=4), *salt])
+    signs = signs_of(X, y, groups) if origin is None else origin.signs
+    early = overruled([*signs(None), *splits.signs_in_order(examined, salt, given=given)], assume)
+    codes, shuffle = {sign.code for sign in early}, splits.shuffle_rows(len(y), groups, rng)
     return Draw(
-        shuffle=shuffle_rows(len(y), groups, rng),
+        shuffle=shuffle,
         rng=rng,
         seed=int(seed) if isinstance(seed, Integral) else None,
-        origin=origin,
-        checked=() if given else (_FRESH,),
-        declared=(_ORDER,) if given else (),
-        warnings=tuple(warnings),
+        words={"population": shuffle.noun, **(origin.words if origin else {})},
+        remarks=splits.seed_remarks(salt, given=given),
+        warnings=lambda losses: (
+            *early,
+            *overruled([sign for sign in signs(losses) if sign.code not in codes], assume),
+        ),
     )
+
+
+def signs_of(X: Any, y: NDArray[Any], groups: NDArray[np.intp] | None = None) -> Signs:
+    """The search for signs in the leading rows of ``X``, if it is a dense table."""
+    if not _is_table(X):
+        return lambda _: []
+    rows, named = np.arange(min(len(y), _MOST_CELLS // X.shape[1])), hasattr(X, "columns")
+    names = map(str, X.columns) if named else (f"x{place}" for place in range(X.shape[1]))
+    columns = dict(zip([*names, "(y)"], _table(X, y, rows), strict=True))
+    search = partial(signs_in, columns, used=["(y)"], whole=len(rows) == len(y))
+    if groups is not None:
+        columns["(groups)"], search = pl.Series(groups[rows]), partial(search, groups="(groups)")
+    # Ids and times are known by their names, so the losses show nothing more in a bare array.
+    return lambda losses: search(None) if losses is None else search(losses[rows]) if named else []
+
+
+def _is_table(X: Any) -> bool:
+    shape: Any = () if sparse.issparse(X) else getattr(X, "shape", ())
+    return len(shape) == 2 and 0 < shape[1] <= _MOST_COLUMNS
+
+
+def _table(X: Any, y: NDArray[Any], rows: NDArray[np.intp]) -> pl.DataFrame:
+    """Those rows' features and targets. Features that are no table give a checksum for each row."""
+    some = take_rows(X, rows)
+    if _is_table(X):
+        columns = [_comparable(column) for column in as_polars(some)]
+    else:
+        each = some.to_numpy() if hasattr(some, "to_numpy") else some
+        columns = [pl.Series("rows", [zlib.crc32(_content(row)) for row in each])]
+    return pl.DataFrame([*columns, as_series(y[rows]).alias("y")])
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    """The column as numbers, dates or text, which can be sorted and written down."""
+    if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Date, pl.Datetime):
+        return column
+    if column.dtype in (pl.Boolean, pl.Duration, pl.Time):
+        return column.to_physical().cast(pl.Int64)
+    return pl.Series(column.name, [str(cell) for cell in column.to_list()])
+
+
+def _content(row: Any) -> bytes:
+    if sparse.issparse(row):
+        return bytes(row.indices.tobytes() + row.data.tobytes())
+    numeric = isinstance(row, np.ndarray) and row.dtype != object
+    return bytes(row.tobytes()) if numeric else str(row).encode(errors="replace")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
@@ -12,23 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from pacbayes._errors import InputError
-from pacbayes._learn.cloning import fresh_clone
 from pacbayes._remarks import Remark
 from pacbayes._statistics.arrays import require_aligned
-from pacbayes._statistics.labels import is_missing
-
-__all__ = [
-    "check_features",
-    "check_groups",
-    "check_labels",
-    "check_targets",
-    "count_rows",
-    "fresh_clone",
-    "numeric_features",
-    "own_copy",
-    "take_rows",
-    "targets_inside",
-]
+from pacbayes._statistics.labels import gaps_in, is_missing
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -120,6 +107,37 @@ def check_groups(X: Any, groups: Any) -> NDArray[np.intp] | None:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)
 
 
+def as_polars(X: Any) -> pl.DataFrame:
+    """A frame of either library, or a matrix, with its columns named by their positions."""
+    if isinstance(X, pl.DataFrame):
+        columns = X.get_columns()
+    elif hasattr(X, "iloc"):
+        columns = [as_series(column) for _, column in X.items()]
+    else:
+        columns = [as_series(column) for column in np.asarray(X).T]
+    return pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+
+
+def as_series(column: Any) -> pl.Series:
+    """A column of pandas or NumPy as numbers, times or text. Polars' own way needs PyArrow."""
+    kind, in_pandas = column.dtype.kind, hasattr(column, "iloc")
+    if kind in "iu" and isinstance(column.dtype, np.dtype):
+        return pl.Series(np.asarray(column))
+    if kind in "biuf":
+        floats = column.to_numpy(float, na_value=np.nan) if in_pandas else column.astype(float)
+        return pl.Series(floats)
+    if kind in "mM":
+        return pl.Series(np.asarray(column, f"{kind}8[us]"))
+    return pl.Series([_spelled(cell) for cell in column], dtype=pl.String)
+
+
+def _spelled(cell: object) -> str | None:
+    """A gap makes a column of booleans one of objects, which must not change what True means."""
+    if isinstance(cell, bool | np.bool_):
+        return str(int(cell))
+    return None if not hasattr(cell, "__len__") and is_missing(cell) else str(cell)
+
+
 def _column(name: str, values: Any, X: Any) -> NDArray[Any]:
     """``values`` as a vector that matches the rows of ``X`` and has no gaps."""
     if values is None:
@@ -144,12 +162,7 @@ def _column(name: str, values: Any, X: Any) -> NDArray[Any]:
 
 
 def _refuse_missing(name: str, column: NDArray[Any]) -> None:
-    if column.dtype == object:
-        gaps = np.array([is_missing(value) for value in column], dtype=bool)
-    elif column.dtype.kind in "fmM":
-        gaps = ~np.isfinite(column)
-    else:
-        return
+    gaps = ~np.isfinite(column) if column.dtype.kind in "fmM" else gaps_in(column)
     if gaps.any():
         raise InputError(
             f"{name} is missing, NaN or infinite at position {gaps.argmax()} ({gaps.sum()} such "

@@ -2,6 +2,7 @@
 
 An import hook stands in for such a module, and finds the class by its name in the package where it
 lives today. So a class that only moves needs no entry here, and one that is renamed needs one line.
+An attribute that was added needs none either, if the class holds its default.
 """
 
 import pkgutil
@@ -23,9 +24,16 @@ _GONE = {
 }
 # The same for single modules of packages that remain. The module itself may remain too.
 _MOVED = dict.fromkeys(
-    ("torch._certified", "torch._draws", "torch._layout", "torch._tasks"), ("torch",)
+    (f"torch._{name}" for name in ("certified", "draws", "layout", "network", "running", "tasks")),
+    ("torch",),
 )
 _RENAMED = {
+    "_estimators.forest.predictors.CertifiedAverage": "CertifiedForest",
+    "_estimators.forest.predictors.CertifiedVote": "CertifiedForest",
+    "_estimators.forest_predictors.CertifiedAverage": "CertifiedForest",
+    "_estimators.forest_predictors.CertifiedVote": "CertifiedForest",
+    "_estimators.frames._as_polars": "as_polars",
+    "_estimators.tabular.frames._as_polars": "as_polars",
     "_jobs.groups.GroupSums": "Pickled",
     "_jobs.tally.Tally": "Pickled",
     "_losses.Loss": "Metric",
@@ -34,6 +42,14 @@ _RENAMED = {
     "torch._tasks.Classification": "Classes",
     "torch._tasks.Regression": "Values",
 }
+# Classes whose attributes have other names today.
+_ATTRIBUTES = {
+    "torch._certified._Saved": {"task": "readout"},
+    "torch._draws.Gaussian": {"layout": "flattening"},
+    "torch._network.GaussianNetwork": {"_layout": "_flattening"},
+}
+# Classes that have changed more, each with the stand-in in this package that migrates it.
+_STAND_INS = {"_estimators.table.Encoding": "estimators.PickledEncoding"}
 
 
 def install() -> None:
@@ -41,25 +57,36 @@ def install() -> None:
     sys.meta_path.insert(0, _Finder())
 
 
-def renamed(state: dict[str, Any], **names: str) -> dict[str, Any]:
-    """A pickled object's attributes, with today's name for each old one."""
-    return {names.get(name, name): value for name, value in state.items()}
-
-
 def _packages_for(module: str) -> Sequence[str]:
     package, _, inner = module.partition(".")
-    found = _MOVED.get(inner) or _GONE.get(inner.partition(".")[0], ())
+    found = _MOVED.get(".".join(inner.split(".")[:2])) or _GONE.get(inner.partition(".")[0], ())
     return found if package == "pacbayes" else ()
 
 
 def _find(old_module: str, name: str) -> object:
-    name = _RENAMED.get(f"{old_module.removeprefix('pacbayes.')}.{name}", name)
+    old = f"{old_module.removeprefix('pacbayes.')}.{name}"
+    if old in _STAND_INS:
+        module, name = _STAND_INS[old].split(".")
+        return getattr(import_module(f"pacbayes._legacy.{module}"), name)
+    name = _RENAMED.get(old, name)
     for package in () if name.startswith("__") else _packages_for(old_module):
         root = import_module(f"pacbayes.{package}")
         for entry in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
             if name in (members := vars(import_module(entry.name))):
-                return members[name]
+                today = members[name]
+                return _renaming(today, _ATTRIBUTES[old]) if old in _ATTRIBUTES else today
     raise AttributeError(f"module {old_module!r} has no attribute {name!r}")
+
+
+def _renaming(today: type, names: dict[str, str]) -> type:
+    """A stand-in that turns into today's class as it is unpickled, and renames its attributes."""
+
+    def restore(self: Any, state: dict[str, Any]) -> None:
+        object.__setattr__(self, "__class__", today)
+        state = {names.get(name, name): value for name, value in state.items()}
+        getattr(self, "__setstate__", vars(self).update)(state)
+
+    return type(today.__name__, (today,), {"__setstate__": restore})
 
 
 class _Loader:

@@ -14,10 +14,10 @@ if _absent := next((name for name in ("torch", "safetensors") if not find_spec(n
 from pacbayes.torch import bounds
 from pacbayes.torch._certified import CertifiedNetwork
 from pacbayes.torch._certify import certify
-from pacbayes.torch._fitting.recipes import fit, fit_recursive
+from pacbayes.torch._fit import fit, fit_recursive
+from pacbayes.torch._gaussian import GaussianNetwork
 from pacbayes.torch._kl import kl_inverse_upper
-from pacbayes.torch._network import GaussianNetwork
-from pacbayes.torch._running.modules import weights_sha256
+from pacbayes.torch._modules import weights_sha256
 
 __all__ = [
     "CertifiedNetwork",

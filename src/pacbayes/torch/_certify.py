@@ -1,53 +1,44 @@
-"""From a network to its certificate, by way of the common certifier."""
+"""Certifying a trained network, and the evidence that each kind of predictor needs."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from torch import nn
 
-from pacbayes._claims.accumulator import announced
-from pacbayes._diagnostics.columns import COPIES, table_warnings
-from pacbayes._diagnostics.order import Trace
 from pacbayes._errors import InputError
+from pacbayes._learn.held_out import sample_evidence
 from pacbayes._numerics import checks
+from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.types import Bools, Floats
 from pacbayes._remarks import Remark
-from pacbayes._results import Provenance, Scope, issue
-from pacbayes.torch._certified import CertifiedNetwork, Saved
-from pacbayes.torch._data.batches import Index
-from pacbayes.torch._data.loaders import Data
-from pacbayes.torch._evidence import Scored, score_draw, score_fixed, score_gibbs
-from pacbayes.torch._fingerprint import fingerprint_of
-from pacbayes.torch._job import DRAWS, PREDICTORS, Job, new_job
-from pacbayes.torch._network import GaussianNetwork, snapshot
+from pacbayes._results import MonteCarlo, PosteriorEvidence, RecursiveEvidence, RecursiveStage
+from pacbayes._results.evidence.draw import DrawEvidence
+from pacbayes.torch._batches import Data, Index
+from pacbayes.torch._certified import CertifiedNetwork, Rng
+from pacbayes.torch._gaussian import (
+    Gaussian,
+    GaussianNetwork,
+    Predictor,
+    Snapshot,
+    keep_one,
+    snapshot,
+)
+from pacbayes.torch._job import DRAWS, PREDICTORS, Job, Scored, Seed
+from pacbayes.torch._modules import private_copy
 from pacbayes.torch._readouts import Loss, Range, readout_for
-from pacbayes.torch._running.modules import CUT_OFF, FITTED_ON, private_copy, weights_sha256
-from pacbayes.torch._running.seeds import Rng, Seed
+from pacbayes.torch._sampler import draws_per_call
 
-_FIXED, _RANDOM = "this network", "a random draw of the network (fresh for each row)"
-_VIEW = Remark(
-    "view-of-a-weight",
-    "The module holds a view of a trainable weight in a plain attribute, and in the result that "
-    "view kept its first values. A new module that loads the state_dict is another network, for "
-    "which the certificate may be false. Take the view, such as weight.T, inside forward.",
-)
-_ALONE = Remark(
-    "scored-alone",
-    "Each row was scored alone, unpadded by others and in evaluation mode, and scoring left the "
-    "module's tensors and its output on a probe batch as they were.",
-)
-_FIXED_ROWS = Remark(
-    "fixed-rows",
-    "The dataset gives each row as it will be met in use, and nothing in it, such as a scaling "
-    "or a vocabulary, was learned from the counted rows.",
-)
+_PILOT_DRAWS = 1000
 _UNSEEN_PRIOR = Remark(
     "unseen-prior",
     "The prior (the module as it was wrapped, with its frozen weights and buffers, and its "
     "scales) was chosen without these rows.",
 )
 _UNSEEN_NETWORK = Remark("unseen", "The network was trained, tuned and chosen without these rows.")
-_NO_DRAWS = Remark("unused-option", "draws was not used: a fixed network needs no Monte Carlo.")
 
 
 def certify(
@@ -63,6 +54,7 @@ def certify(
     draws: int = DRAWS,
     batch_size: int = 128,
     rng: Rng = None,
+    assume: Collection[str] = (),
 ) -> CertifiedNetwork:
     """Certify a network that is already trained. Every row of ``dataset`` is counted.
 
@@ -93,6 +85,8 @@ def certify(
         draws: Monte Carlo draws, for "gibbs". The default adds at most 0.005 to an error rate.
         batch_size: Rows scored at once. It sets speed and memory, and not the result.
         rng: A seed or NumPy generator for the draws. By default a fresh seed, which is recorded.
+        assume: The codes of signs to overrule, as a refusal names them. The claim then states each
+            assumption.
     """
     predictor, seed = checks.check_choice(predictor, "predictor", PREDICTORS), Seed.of(rng)
     readout = readout_for(loss, y_range, loss_range)
@@ -103,80 +97,110 @@ def certify(
             "certificate, or pass the GaussianNetwork that was trained on these rows."
         )
     module = private_copy(network) if state is None else state.module
-    job = new_job(
-        module, dataset, readout, groups=groups, delta=delta, draws=draws, batch_size=batch_size
-    )
-    counted = np.arange(len(job.groups))
+    job = Job(module, dataset, readout, groups, delta, draws, batch_size)
+    job.overrule(module, assume, [], keeps_one=predictor == "draw")
+    counted, generator = np.arange(len(job.groups)), np.random.default_rng(seed.value)
     if state is None:
-        scored = score_fixed(module, job, counted, seed.generator())
+        scored = _score_fixed(module, job, counted, generator)
+        return job.result(scored, seed, [], [_UNSEEN_NETWORK], trained=False)
+    score = score_draw if predictor == "draw" else score_gibbs
+    return job.result(score(state, job, counted, generator), seed, [], [_UNSEEN_PRIOR])
+
+
+def _score_fixed(module: nn.Module, job: Job, counted: Index, rng: np.random.Generator) -> Scored:
+    """One pass of a network that has not seen the groups ``counted``."""
+    predictor, rows = Predictor(module, None), np.sort(job.groups.rows_of(counted))
+    losses = job.losses(predictor, [rows], rng)
+    binary = job.metric.binary and job.groups.sizes.max() == 1
+    evidence, method = sample_evidence(job.groups.means(rows, losses), binary=binary)
+    return Scored(predictor, evidence, method, counted, losses)
+
+
+def score_draw(
+    state: Snapshot, job: Job, counted: Index, rng: np.random.Generator, *, or_prior: bool = False
+) -> Scored:
+    """One draw from the posterior, scored in one pass on groups that the prior has not seen.
+
+    With ``or_prior``, a second pass scores the prior's mean, and the lower bound wins.
+    """
+    candidates: list[tuple[nn.Module, float | None]] = [keep_one(state, rng)]
+    if or_prior:
+        candidates.append((private_copy(state.module), None))
+    scored = []
+    for module, ratio in candidates:
+        for name in state.posterior.flattening.names:
+            module.get_parameter(name).requires_grad_()  # As the user had them.
+        fixed = _score_fixed(module, job, counted, rng)
+        price: dict[str, Any] = {
+            "log_ratio": ratio,
+            "priors": state.priors,
+            "sample": fixed.evidence,
+        }
+        scored.append(replace(fixed, evidence=DrawEvidence(prior_scored=or_prior, **price)))
+    return min(scored, key=lambda rival: rival.evidence.prove(rival.method, job.delta).bound)
+
+
+def score_gibbs(state: Snapshot, job: Job, counted: Index, rng: np.random.Generator) -> Scored:
+    """Monte Carlo draws from the posterior, on groups that the prior has not seen."""
+    predictor, passes = Predictor(state.module, state.posterior), draws_per_call(state.posterior)
+    rounds = job.groups.rounds(counted, job.draws, passes, rng)
+    losses = job.losses(predictor, rounds, rng)
+    if job.metric.binary:
+        method, estimate = "pac-bayes-kl-xi", MonteCarlo(draws=job.draws)
     else:
-        score = score_draw if predictor == "draw" else score_gibbs
-        scored = score(state, job, counted, seed.generator())
-    vouched = _UNSEEN_NETWORK if state is None else _UNSEEN_PRIOR
-    result = certified(scored, job, counted, seed, [vouched], random=state is not None)
-    announced(result.certificate)
-    return result
+        # The pivot comes from draws of its own, as it must not depend on the counted ones.
+        pilot = job.groups.rounds(counted, min(job.draws, _PILOT_DRAWS), passes, rng)
+        pivot = float(job.losses(predictor, pilot, rng).mean())
+        spread = _mean_up((losses - pivot) ** 2)
+        method, estimate = "auto", MonteCarlo(draws=job.draws, pivot=pivot, spread=spread)
+    evidence = PosteriorEvidence(
+        n=len(counted),
+        risk=_mean_up(losses),
+        kl_div=state.posterior.kl_from(state.prior),
+        priors=state.priors,
+        monte_carlo=estimate,
+    )
+    return Scored(predictor, evidence, method, counted, losses)
 
 
-def certified(
-    scored: Scored,
+def score_stages(
+    module: nn.Module,
+    chain: Sequence[Gaussian],
+    counted: Sequence[Index],
+    gamma: float,
     job: Job,
-    counted: Index,
-    seed: Seed,
-    declared: Sequence[Remark],
-    warnings: Sequence[Remark] = (),
-    *,
-    random: bool = True,
-) -> CertifiedNetwork:
-    """Issue the certificate, tied to its predictor by hashes. ``random``: it had a posterior."""
-    saved = Saved(scored.predictor, job.readout, fingerprint_of(scored.predictor, job.example()))
-    fixed, metric, groups = scored.predictor.weights is None, job.readout.metric, job.groups
-    rows, targets = groups.rows_of(counted), job.rows.targets
-    # A weight that was 0, as at a padding_idx or in an adapter, hid its effect from the probes.
-    if random and (fixed or job.rows.source.collate_fn):
-        job.require_usable(scored.predictor.at_a_draw())
-    warnings = [*warnings, *_seen_before(scored.predictor.module, job, rows, trained=random)]
-    if random and fixed and any(layer in CUT_OFF for layer in scored.predictor.module.modules()):
-        warnings.append(_VIEW)
-    copied = not groups.given and table_warnings({"digest": job.rows.digests})
-    trace = Trace.of(groups.means(scored.rows, scored.losses))
-    order = trace.warnings(groups.noun)
-    certificate = issue(
-        scored.evidence,
-        Scope(
-            predictor=job.readout.covered(_FIXED if fixed else _RANDOM),
-            quantity=metric.quantity,
-            range=metric.range,
-            root=metric.root,
-            population="groups" if groups.given else "rows",
-        ),
-        delta=job.delta,
-        method=scored.method,
-        checked=[_ALONE, *trace.checks(order)],
-        declared=[*declared, _FIXED_ROWS],
-        warnings=[*warnings, *job.rows.source.warnings, *order, *([COPIES] if copied else [])],
-        provenance=Provenance(
-            model_sha256=saved.sha256(),
-            weights_sha256=weights_sha256(scored.predictor.module) if fixed else None,
-            seed=seed.value if random or not saved.fingerprint else None,
-            notes=(*job.rows.notes, *([_NO_DRAWS] if fixed and job.draws != DRAWS else [])),
-        ),
-        baseline=None if targets is None else metric.baseline(targets[rows], groups.weights(rows)),
-        losses=scored.losses,
-    )
-    return CertifiedNetwork(certificate, saved)
+    rng: np.random.Generator,
+) -> Scored:
+    """The recursive evidence. ``chain[t]`` has not seen ``counted[t]``, the next stage's groups.
+
+    The published theorem draws one earlier network for each row. Here the three indicators are
+    averaged over that draw, which leaves losses in [0, 1] with the same means, and each Monte
+    Carlo draw is a fresh pair of networks.
+    """
+    stages: list[RecursiveStage] = []
+    for (prior, posterior), groups in zip(pairwise(chain), counted, strict=True):
+        # A stage's error enters the last bound with the weight w = gamma^later. The sum of
+        # w / sqrt(draws) is least, for a given total, with draws in proportion to w^(2/3).
+        later = len(counted) - len(stages) - 1
+        draws = math.ceil(job.draws * gamma ** (2 * later / 3))
+        rounds = job.groups.rounds(groups, draws, draws_per_call(posterior), rng)
+        wrong = job.losses(Predictor(module, posterior), rounds, rng) > 0
+        events: list[Bools] = [wrong]
+        if stages:
+            was_wrong = job.losses(Predictor(module, prior), rounds, rng) > 0
+            events = [wrong | ~was_wrong, wrong, wrong & ~was_wrong]
+        stage = RecursiveStage(
+            n=len(groups),
+            kl_div=posterior.kl_from(prior),
+            gamma=gamma if stages else None,
+            rates=tuple(_mean_up(event.astype(np.float64)) for event in events),
+            draws=draws,
+        )
+        stages.append(stage)
+    evidence = RecursiveEvidence(risk=float(wrong.mean()), stages=tuple(stages))
+    predictor, losses = Predictor(module, chain[-1]), wrong.astype(np.float64)
+    return Scored(predictor, evidence, "recursive", counted[0], losses)
 
 
-def _seen_before(module: nn.Module, job: Job, rows: Index, *, trained: bool) -> list[Remark]:
-    """Warn if the module came from a result on these rows, and record those of this result."""
-    digests = job.rows.digests
-    earlier = np.concatenate([FITTED_ON.get(layer, digests[:0]) for layer in module.modules()])
-    if trained:
-        FITTED_ON[module] = np.union1d(earlier, digests)
-    seen = np.isin(digests[rows], earlier).sum()
-    text = (
-        f"The module is the result of an earlier call, which trained on {seen:,} of the counted "
-        "rows. Unless they are equal by chance, the certificate may be false. Use new rows, or "
-        "start again from the first module."
-    )
-    return [Remark("seen-rows", text)] if seen else []
+def _mean_up(values: Floats) -> float:
+    return min(round_up(math.fsum(values) / len(values)), 1.0)

@@ -7,7 +7,7 @@ for each row. The certified losses are those of the registry of metrics, or the 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ Loss: TypeAlias = str | Callable[[Tensor, Tensor], Tensor]
 
 OWN = "own"  # In a saved file, which holds no code, the name of any loss of the user's own.
 _CHOICES = "zero-one, log, absolute, squared, pinball, or a function"
+_named = cache(metric_named)
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ class Readout(ABC):
     loss: str = "zero-one"
     y_range: Range | None = None
 
-    @cached_property
+    @property
     def metric(self) -> Metric:
-        return metric_named(self.loss, y_range=self.y_range, columns=2)  # One for each class.
+        """It is not kept in the readout, so that no pickle holds it."""
+        return _named(self.loss, y_range=self.y_range, columns=2)  # One for each class.
 
     def covered(self, predictor: str) -> str:
         """The words for what `predict` returns, in a claim."""
@@ -162,15 +164,11 @@ class Own(Readout):
     function: Any = None
     loss_range: Range = (0.0, 1.0)
 
-    @cached_property
+    @property
     def metric(self) -> Metric:
         name = getattr(self.function, "__name__", type(self.function).__name__)
-        return Metric(
-            quantity=f"loss ({name})" if name.isidentifier() else "loss",
-            takes="numbers",
-            values=self.function,
-            range=self.loss_range,
-        )
+        words = f"loss ({name})" if name.isidentifier() else "loss"
+        return Metric(quantity=words, takes="numbers", values=self.function, range=self.loss_range)
 
     def check(self, module: nn.Module, output: Tensor, targets: Floats | None) -> None:
         """The function alone knows what it takes."""

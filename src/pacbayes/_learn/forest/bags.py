@@ -28,8 +28,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from pacbayes._errors import InputError
 from pacbayes._learn import pace
-from pacbayes._learn.cloning import fresh_clone
-from pacbayes._learn.probe import SMALL_BATCHES, require_row_by_row
+from pacbayes._learn.probe import SMALL_BATCHES, fresh_clone, require_row_by_row
 
 Indices = NDArray[np.integer[Any]]
 
@@ -174,9 +173,13 @@ def _rebuild(
 ) -> tuple[Member, NDArray[np.float64]]:
     balance = getattr(forest, "class_weight", None) == "balanced_subsample"
     member = Member(_unfitted(original.estimator), original.columns)
+    view, probes = member.view(X), SMALL_BATCHES // forest.n_estimators + 1
     try:
-        _fit_on_bag(member.estimator, member.view(X), y, bag, balance)
+        _fit_on_bag(member.estimator, view, y, bag, balance)
+        require_row_by_row(member.estimator, "predict", view[bag], view, probes)
         predictions, expected = member.predict(X), original.predict(X)
+    except InputError:
+        raise
     except (ValueError, TypeError) as error:
         raise InputError(
             f"A member cannot be fitted again on its bag of these rows ({error}). Pass the very "
@@ -184,8 +187,6 @@ def _rebuild(
         ) from error
     if not np.isfinite(predictions).all():
         raise InputError("A member predicts NaN or infinity. Mend its settings and fit again.")
-    probes = SMALL_BATCHES // forest.n_estimators + 1
-    require_row_by_row(member.estimator, "predict", member.view(X), probes)
     if not _agree(predictions, expected) and isinstance(forest, _FORESTS) and _hides_gaps(X, bag):
         # Some releases draw other splits for a column with a gap, even in a row of weight zero.
         # The tree fitted above is free of that. This twin only shows that the rows are right.
@@ -204,8 +205,8 @@ def _rebuild(
     return member, predictions
 
 
-def _agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
-    return bool(np.allclose(found, expected, rtol=0, atol=1e-9 * np.abs(expected).max()))
+def _agree(predictions: NDArray[Any], expected: NDArray[Any]) -> bool:
+    return bool(np.allclose(predictions, expected, rtol=0, atol=1e-9 * np.abs(expected).max()))
 
 
 def _hides_gaps(X: Any, bag: Indices) -> bool:

@@ -127,8 +127,8 @@ def _minimise(
 
     logits = np.zeros(len(risks)) if start is None else np.log(start + 1 / _GRAIN)
     options = {"maxiter": 200, "gtol": 1e-8, "ftol": 1e-9}
-    found = minimize(value_and_gradient, logits, jac=True, method="L-BFGS-B", options=options)
-    return _on_grain(np.exp(log_softmax(found.x)))
+    result = minimize(value_and_gradient, logits, jac=True, method="L-BFGS-B", options=options)
+    return _on_grain(np.exp(log_softmax(result.x)))
 
 
 def _on_grain(weights: Floats) -> Floats:

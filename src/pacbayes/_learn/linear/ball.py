@@ -6,8 +6,14 @@ import numpy as np
 
 from pacbayes._learn import pace
 from pacbayes._learn.linear.learner import LinearLearner, Proposal
-from pacbayes._learn.linear.predictors import BallPredictor, project
-from pacbayes._learn.linear.prior_rows import Sample, column_scaling, first_least, standardise
+from pacbayes._learn.linear.predictors import (
+    BallPredictor,
+    Sample,
+    column_scaling,
+    first_least,
+    project,
+    standardise,
+)
 from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Floats
 from pacbayes.bounds._variance import empirical_bennett_slopes
@@ -37,8 +43,9 @@ class BallRegressor(LinearLearner):
         y_range: The least and the greatest value that a target can ever take.
         delta: The probability that the certificate is false.
         preprocessor: An unfitted transformer from X to numbers. It is fitted on the prior rows.
-        random_state: Seeds the split. None draws a fresh seed, which the certificate records. With
-            a given one the rows must not be sorted, and the best of several is not certified.
+        random_state: Seeds the split. None draws a fresh seed, which the certificate records. The
+            best of several runs is not certified.
+        assume: The codes of signs in the rows to overrule. The claim then states each assumption.
 
     Attributes:
         certificate_: The `Certificate`.
@@ -111,8 +118,8 @@ def _best_ball(rows: Sample, delta: float) -> tuple[Floats, GibbsStatistics]:
     sizes = rows.sizes[:_SEARCH_OBSERVATIONS]
     some = Sample(rows.X[: sizes.sum()], rows.y[: sizes.sum()], sizes)
     epsilon, least = _EPSILONS[0], np.inf
-    for candidate, found in _shrinking_balls(some):
-        if (bound := _bound(found, len(rows), delta)) >= least:
+    for candidate, statistics in _shrinking_balls(some):
+        if (bound := _bound(statistics, len(rows), delta)) >= least:
             break
         epsilon, least = candidate, bound
     with pace.part(0.5):
@@ -134,6 +141,6 @@ def _shrinking_balls(rows: Sample) -> Iterator[tuple[float, GibbsStatistics]]:
         yield epsilon, fit.statistics(epsilon, rows.sizes)
 
 
-def _bound(found: GibbsStatistics, n: int, delta: float) -> float:
-    risk, variance = min(found.risk, 1), min(found.sample_variance, 0.5)
-    return float(empirical_bennett_slopes(risk, variance, found.kl_div, n, delta).value)
+def _bound(statistics: GibbsStatistics, n: int, delta: float) -> float:
+    risk, variance = min(statistics.risk, 1), min(statistics.sample_variance, 0.5)
+    return float(empirical_bennett_slopes(risk, variance, statistics.kl_div, n, delta).value)

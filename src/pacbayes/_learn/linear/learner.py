@@ -1,7 +1,9 @@
 """What the linear learners share: a prior split, and a certificate from the remaining rows."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,29 +14,17 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from pacbayes._errors import InputError
 from pacbayes._learn import inputs, pace
 from pacbayes._learn.draw import Draw, Origin, draw_rows
-from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor
-from pacbayes._learn.linear.prior_rows import Sample
-from pacbayes._learn.probe import ROW_BY_ROW, require_row_by_row
+from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor, Sample
+from pacbayes._learn.probe import ROW_BY_ROW, fresh_clone, require_row_by_row
 from pacbayes._metrics import metric_named
 from pacbayes._numerics.checks import check_delta, check_range
 from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
-from pacbayes._results import (
-    Certificate,
-    PosteriorEvidence,
-    Provenance,
-    Scope,
-    annotate,
-    issue,
-)
+from pacbayes._results import Certificate, PosteriorEvidence
 from pacbayes.posteriors._moments import GibbsStatistics, unit_means
 
 _USUAL_COLUMNS = 20  # Stands in for the width of input that has none, such as documents.
-_TRIVIAL = Remark(
-    "trivial-bound",
-    "The bound is no less than the width of the range, so it says nothing. It needs more data.",
-)
 _AVERAGE = Remark(
     "convex-average",
     "The observed error is that of a model drawn from the posterior. The predictions are the "
@@ -52,21 +42,16 @@ class Proposal:
     checked: tuple[Remark, ...] = ()
 
 
+@dataclass(eq=False, repr=False)
 class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Splits the rows, has a subclass propose a posterior, and hands the evidence over."""
 
-    def __init__(
-        self,
-        y_range: tuple[float, float] | None = None,
-        *,
-        delta: float = 0.05,
-        preprocessor: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.y_range = y_range
-        self.delta = delta
-        self.preprocessor = preprocessor
-        self.random_state = random_state
+    y_range: tuple[float, float] | None = None
+    _: KW_ONLY
+    delta: float = 0.05
+    preprocessor: Any = None
+    random_state: Any = None
+    assume: Collection[str] = ()
 
     @abstractmethod
     def _prior_share(self, n: int, d: int) -> float:
@@ -80,16 +65,15 @@ class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit and certify. Rows with the same value in ``groups`` stay together, and count once."""
-        self._fit(X, y, groups, Origin())
-        return self
+        return self._fit(X, y, groups, None)
 
-    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin) -> None:
+    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin | None) -> Self:
         self.__dict__.pop("certificate_", None)  # A failed refit must leave no old claim behind.
         y_range, delta = check_range(self.y_range, "y_range"), check_delta(self.delta)
         check = inputs.numeric_features if self.preprocessor is None else inputs.check_features
         table = check(self, X, reset=True)
-        targets = inputs.check_targets(X, y, y_range)
-        draw = draw_rows(self.random_state, table, targets, inputs.check_groups(X, groups), origin)
+        targets, numbers = inputs.check_targets(X, y, y_range), inputs.check_groups(X, groups)
+        draw = draw_rows(self.random_state, self.assume, table, targets, numbers, origin)
         shuffle = draw.shuffle
         shuffle.require(3)
         width = getattr(self, "n_features_in_", _USUAL_COLUMNS)
@@ -99,16 +83,19 @@ class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         with pace.part(0.2):
             seen = self._fit_preprocessor(inputs.take_rows(table, first), targets[first], draw.rng)
             prior = Sample(seen, targets[first], shuffle.sizes(0, cut))
+            if self.preprocessor_ is not None:
+                both = inputs.take_rows(table, first), inputs.take_rows(table, rest)
+                with _explaining_new_values():
+                    require_row_by_row(self.preprocessor_, "transform", *both)
             encoded = self._encode(inputs.take_rows(table, rest))
             rows = Sample(encoded, targets[rest], shuffle.sizes(cut))
-        if self.preprocessor_ is not None:
-            require_row_by_row(self.preprocessor_, "transform", inputs.take_rows(table, rest))
         with pace.part(0.8):
             proposal = self._propose(prior, rows, y_range, delta)
         self._predictor = proposal.predictor
         self.coef_, self.intercept_ = proposal.predictor.coefficients
-        declared = () if self.preprocessor is None else (ROW_BY_ROW,)
-        self.certificate_ = _certify(proposal, prior, rows, delta, draw, declared)
+        declared = [] if self.preprocessor is None else [ROW_BY_ROW]
+        self.certificate_ = _certify(proposal, rows, delta, draw, declared)
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The predictions that the certificate covers."""
@@ -125,22 +112,27 @@ class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(
                 f"preprocessor must be a scikit-learn transformer, got {self.preprocessor!r}."
             )
-        self.preprocessor_ = inputs.fresh_clone(self.preprocessor, rng)
+        self.preprocessor_ = fresh_clone(self.preprocessor, rng)
         return _as_matrix(self.preprocessor_.fit_transform(X, y), len(y))
 
     def _encode(self, X: Any) -> Floats:
         if self.preprocessor_ is None:
             return np.asarray(X)
-        try:
-            encoded = self.preprocessor_.transform(X)
-        except InputError:
-            raise
-        except ValueError as error:
-            raise InputError(
-                f"The preprocessor cannot transform these rows: {error}. It is fitted on a part "
-                "of the rows, so it must accept new values, as with handle_unknown='ignore'."
-            ) from error
-        return _as_matrix(encoded, inputs.count_rows(X))
+        with _explaining_new_values():
+            return _as_matrix(self.preprocessor_.transform(X), inputs.count_rows(X))
+
+
+@contextmanager
+def _explaining_new_values() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(
+            f"The preprocessor cannot transform these rows: {error}. It is fitted on a part of the "
+            "rows, so it must accept new values, as with handle_unknown='ignore'."
+        ) from error
 
 
 def _as_matrix(encoded: Any, n_rows: int) -> Floats:
@@ -157,41 +149,32 @@ def _as_matrix(encoded: Any, n_rows: int) -> Floats:
 
 
 def _certify(
-    proposal: Proposal,
-    prior: Sample,
-    rows: Sample,
-    delta: float,
-    draw: Draw,
-    declared: tuple[Remark, ...],
+    proposal: Proposal, rows: Sample, delta: float, draw: Draw, declared: list[Remark]
 ) -> Certificate:
-    found, span, predictor = proposal.statistics, proposal.span, proposal.predictor
+    statistics, span, predictor = proposal.statistics, proposal.span, proposal.predictor
+    y_range = predictor.low, predictor.high
     # A prediction is rounded on its way back to the user's units.
-    rounding = SLACK * max(abs(predictor.low), abs(predictor.high)) / span
+    rounding = SLACK * max(map(abs, y_range)) / span
     evidence = PosteriorEvidence(
         n=len(rows),
-        risk=min(round_up(found.risk + rounding), 1.0),
-        sample_variance=min(round_up(found.sample_variance), 0.5),
-        kl_div=found.kl_div,
+        risk=min(round_up(statistics.risk + rounding), 1.0),
+        sample_variance=min(round_up(statistics.sample_variance), 0.5),
+        kl_div=statistics.kl_div,
     )
-    metric = metric_named("mae", y_range=(predictor.low, predictor.high))
-    scope = draw.scope(Scope(quantity=metric.quantity, range=(0, span)))
     apart = (
-        f"Encoding, scaling and the prior come from {len(prior):,} random {scope.population} that "
-        "the bound does not count."
+        f"Encoding, scaling and the prior come from {len(draw.shuffle) - len(rows):,} random "
+        f"{draw.shuffle.noun} that the bound does not count."
     )
-    checked = inputs.targets_inside(predictor.low, predictor.high), Remark("prior-rows", apart)
+    checked = inputs.targets_inside(*y_range), Remark("prior-rows", apart), _AVERAGE
+    metric = metric_named("mae", y_range=y_range)
     errors = unit_means(metric.values(rows.y, predictor.predict(rows.X)), rows.sizes)
-    certificate = issue(
+    return draw.certificate(
         evidence,
-        scope,
+        metric,
+        span,
+        np.minimum(errors / span, 1),
+        ([*checked, *proposal.checked], declared),
         delta=delta,
         method="empirical-bennett",
-        checked=(*checked, _AVERAGE, *proposal.checked, *draw.checked),
-        declared=(*declared, *draw.declared),
-        warnings=draw.warnings,
-        provenance=Provenance(seed=draw.seed),
         baseline=metric.baseline(rows.y, rows.weights),
-        losses=np.minimum(errors / span, 1),
     )
-    trivial = certificate.bound >= metric.worst and not certificate.vacuous
-    return annotate(certificate, warnings=[_TRIVIAL]) if trivial else certificate

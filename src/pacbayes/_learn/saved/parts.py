@@ -2,9 +2,11 @@
 
 Each is plain data with a ``predict`` that gives a number for each row or, for a classifier, a row
 of class shares. Their fields and their arithmetic are the stored format, and must stay as they
-are. They add in the order that the fitted estimators do, and so give the same bits.
+are. The fitted estimators share the two sums here, and so give the same bits.
 """
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,9 +16,26 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from pacbayes._learn.saved.trees import Trees
-from pacbayes._learn.sums import mean_and_quantile, weighted_sum
-from pacbayes._learn.tabular.encoding import Encoding
+from pacbayes._learn.table.encoding import Encoding
 from pacbayes._numerics.types import Floats
+
+_BLOCK = 512  # Columns that stay in cache while they are sorted.
+
+
+def weighted_sum(weights: Floats, parts: Iterable[Floats]) -> Floats:
+    """Added in order, so that a row's result does not depend on the rows beside it."""
+    return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
+
+
+def mean_and_quantile(votes: Floats, level: float) -> list[Floats]:
+    """Of each column of trees' predictions. Sorting gives NumPy's quantile several times faster."""
+    place = (len(votes) - 1) * level
+    around, pairs = [math.floor(place), math.ceil(place)], np.empty((votes.shape[1], 2))
+    for start in range(0, len(pairs), _BLOCK):
+        block = votes[:, start : start + _BLOCK].T.copy()
+        block.sort()
+        pairs[start : start + _BLOCK] = block[:, around]
+    return [np.asarray(sum(votes) / len(votes)), np.quantile(pairs, place % 1, axis=1)]
 
 
 class Predictor(Protocol):

@@ -1,37 +1,30 @@
 """Any scikit-learn classifier, trained with a certificate."""
 
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from pacbayes._claims.audit.columns import named_columns, text_of
-from pacbayes._claims.audit.held_out import Auditor
-from pacbayes._claims.audit.request import Request
-from pacbayes._claims.audit.requirements import listed
 from pacbayes._errors import InputError
-from pacbayes._learn.draw import Origin
-from pacbayes._learn.inputs import check_groups, check_labels, own_copy, take_rows
-from pacbayes._learn.probe import require_row_by_row
-from pacbayes._learn.saved.parts import Cutoff
-from pacbayes._learn.staged.default_classifier import default_classifier
-from pacbayes._learn.staged.labelling import (
-    Brier,
-    Errors,
-    Labels,
-    Threshold,
-    labels_of,
-    probabilities_of,
-)
-from pacbayes._learn.staged.training import Trained
-from pacbayes._learn.staged.wrapper import Wrapper, check_estimator
-from pacbayes._learn.sums import weighted_sum
-from pacbayes._learn.tabular.frames import with_encoder
+from pacbayes._learn.draw import Origin, draw_rows
+from pacbayes._learn.held_out import plan_audit
+from pacbayes._learn.inputs import check_groups, check_labels, count_rows, own_copy, take_rows
+from pacbayes._learn.saved.parts import Cutoff, weighted_sum
+from pacbayes._learn.staged.blends import TreeBlendClassifier
+from pacbayes._learn.staged.stages import Forecasts
+from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs
+from pacbayes._learn.table.encoder import with_encoder
 from pacbayes._metrics import metric_named
 from pacbayes._numerics.checks import check_choice
 from pacbayes._numerics.types import Floats
-from pacbayes._results import Audit
+
+Labels = NDArray[Any]
+
+_AUDIT_OPTIONS = ("metrics", "require", "positive", "threshold", "delta")
 
 
 def _has_probabilities(wrapper: "CertifiedClassifier") -> bool:
@@ -39,6 +32,7 @@ def _has_probabilities(wrapper: "CertifiedClassifier") -> bool:
     return any(model is None or hasattr(model, "predict_proba") for model in models)
 
 
+@dataclass(eq=False, repr=False)
 class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     """Train a classifier, and bound its error rate or its Brier score on new rows.
 
@@ -65,8 +59,7 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         How many stages train at once, through joblib. The result does not depend on it.
     random_state : int, RandomState or Generator, default=None
         Seeds the shuffle, and every ``random_state`` in ``estimator`` that is None. None draws
-        a fresh seed, which ``certificate_.provenance.seed`` records. With a given one, the rows
-        must not be sorted.
+        a fresh seed, which ``certificate_.provenance.seed`` records.
     verbose : bool, default=False
         Draw a progress bar, if standard error is a terminal.
     metrics, require, positive : default=None
@@ -74,6 +67,9 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         for ``audit_``. It and the certificate then get half of ``delta`` each.
     threshold : float, default=None
         For two classes: `predict` gives the positive one where its probability is at least this.
+    assume : str or list of str, default=()
+        The codes of signs in the rows to overrule, as a refusal names them. The claim then states
+        each assumption.
 
     Attributes
     ----------
@@ -95,109 +91,61 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     True
     """
 
-    # For those that were pickled before they had these.
+    _: KW_ONLY
+    loss: str = "zero-one"
     metrics: Any = None
     require: Any = None
     positive: Any = None
     threshold: float | None = None
-    _cutoff: Cutoff | None = None
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        loss: str = "zero-one",
-        holdout: float | None = None,
-        delta: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-        metrics: Any = None,
-        require: Any = None,
-        positive: Any = None,
-        threshold: float | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.loss = loss
-        self.holdout = holdout
-        self.delta = delta
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.metrics = metrics
-        self.require = require
-        self.positive = positive
-        self.threshold = threshold
+    _cutoff: Cutoff | None = field(default=None, init=False)
 
     def fit(self, X: Any, y: Any, groups: Any = None, by: Any = None) -> Self:
         """Fit and certify. Rows with the same value in ``groups`` stay together, and count once.
 
         ``by`` holds each row's subgroup for the audit, as in `audit`. The model does not see it.
         """
-        self._fit(X, y, groups, Origin(), by)
-        return self
+        return self._fit(X, y, groups, None, by)
 
-    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin, by: Any = None) -> Trained:
-        self.__dict__.pop("certificate_", None)
-        name, share = check_choice(self.loss, "loss", ("zero-one", "brier")), self._held_out()
-        brier = name == "brier"
-        table = self._begin(X, "predict_proba" if brier else "predict")
-        labels = check_labels(X, y)
-        classes, numbers = np.unique(labels), check_groups(X, groups)
-        auditor = self._auditor(X, labels, by, numbers)
-        if auditor is not None and brier and share is None:
+    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin | None, by: Any = None) -> Self:
+        table = self._begin(X, "predict")
+        loss = check_choice(self.loss, "loss", ("zero-one", "brier"))
+        brier, labels, numbers = loss == "brier", check_labels(X, y), check_groups(X, groups)
+        classes, positions = np.unique(labels, return_inverse=True)
+        asked = {name: getattr(self, name) for name in _AUDIT_OPTIONS}
+        audit = plan_audit(X, labels, by, numbers, **asked)
+        if audit and brier and self.holdout is None:
             raise InputError(
                 "An audit needs held-out rows. With the Brier score, pass holdout=0.3."
             )
-        cut = None if auditor is None else Threshold.of(auditor.request, classes)
-        default, metric = default_classifier(name), metric_named(name, columns=len(classes))
-        training = self._training(
-            Brier(metric, classes) if brier else Errors(metric, classes, cut),
-            with_encoder(default, X, classify=True) if self.estimator is None else self.estimator,
+        methods = ["predict_proba" if brier else "predict"]
+        if audit and audit.needs_probabilities and not brier:
+            methods.append("predict_proba")
+        self._require_method(methods[-1])
+
+        draw = draw_rows(self.random_state, self.assume, table, labels, numbers, origin)
+        estimator = self.estimator
+        if estimator is None:  # The Brier score takes ten stages, so each gets a smaller model.
+            estimator = with_encoder(TreeBlendClassifier(0.25 if brier else 1.0), X, classify=True)
+        cutoff_of = partial(_cutoff, audit.positive if audit else None, self.threshold)
+        forecast = partial(_forecast, classes if brier else None, cutoff_of)
+        certificate, cuts = self._train_and_certify(
+            estimator,
+            Task(metric_named(loss, columns=len(classes)), methods, forecast),
             table,
             labels,
-            numbers,
-            origin,
-            None if auditor is None else auditor.request.delta,
+            draw,
+            self.holdout or (None if brier else _usual_share(len(draw.shuffle))),
+            audit.delta if audit else self.delta,
+            truth=positions if brier else labels,
         )
-        if brier:
-            trained = training.in_stages() if share is None else training.hold_out(share)
-        else:
-            trained = training.hold_out(share or _usual_share(len(training.shuffle)))
         self.classes_, self._by_probability = classes, brier
-        self._cutoff = None if cut is None else cut.cutoff(trained.models[0])
-        self.estimators_, self.weights_ = trained.models, trained.weights
-        self.audit_ = None if auditor is None else self._audit(auditor, trained, table)
-        self._keep(trained)
-        return trained
-
-    def _auditor(self, X: Any, labels: Labels, by: Any, groups: Any) -> Auditor | None:
-        metrics, require = listed(self.metrics), listed(self.require)
-        if not (metrics or require) and by is self.positive is self.threshold is None:
-            return None
-        asked = Request(
-            metrics=metrics,
-            require=require,
-            by=list(named_columns(by)),
-            positive=None if self.positive is None else text_of(self.positive),
-            threshold=None if self.threshold is None else float(self.threshold),
-            delta=self.delta,
-        )
-        auditor = Auditor.of(asked, X, labels, by, groups)
-        if auditor.needs_probabilities and self.estimator is not None:
-            check_estimator(self.estimator, "predict_proba")
-        return auditor
-
-    def _audit(self, auditor: Auditor, trained: Trained, table: Any) -> Audit:
-        """Of the very methods that users call, on the held-out rows."""
-        assert trained.held_out is not None
-        rows = trained.held_out[0]
-        later, chances = take_rows(table, rows), None
-        if auditor.needs_probabilities:
-            if not self._by_probability:
-                require_row_by_row(trained.models[0], "predict_proba", later)
-            chances = self._average(later)
-        return auditor.audit(trained.certificate, rows, self._decided(own_copy(later)), chances)
+        self._cutoff, self.audit_ = cutoff_of(self.estimators_[0]), None
+        if audit:  # Of the very methods that users call.
+            later = take_rows(table, rows := draw.shuffle.rows(cuts[0]))
+            chances = self._average(later) if audit.needs_probabilities else None
+            self.audit_ = audit.run(certificate, rows, self._decided(later), chances)
+        self.certificate_ = certificate
+        return self
 
     def predict(self, X: Any) -> Labels:
         """The labels that an error rate covers; with the Brier score, the likeliest class."""
@@ -206,7 +154,7 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     def _decided(self, X: Any) -> Labels:
         if self._by_probability and self._cutoff is None:
             return np.asarray(self.classes_[self._average(X).argmax(axis=1)])
-        return labels_of(self.estimators_[0], X, self._cutoff)
+        return _labels(self.estimators_[0], X, self._cutoff)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -214,10 +162,51 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         return self._average(self._features(X))
 
     def _average(self, X: Any) -> Floats:
-        parts = (probabilities_of(model, own_copy(X), self.classes_) for model in self.estimators_)
+        parts = (_probabilities(model, own_copy(X), self.classes_) for model in self.estimators_)
         return np.minimum(weighted_sum(self.weights_, parts), 1.0)
 
 
 def _usual_share(n: int) -> float:
     """Balances the bound's margin against the error that more training rows would save."""
     return float(min(0.25 * (5000 / n) ** 0.25, 0.5))
+
+
+def _cutoff(positive: Any, threshold: float | None, model: Any) -> Cutoff | None:
+    """None without a threshold, and for a model that has seen one class and so is sure of it."""
+    if threshold is None or len(known := list(model.classes_)) != 2:
+        return None
+    return Cutoff(known.index(positive), float(threshold))
+
+
+def _forecast(classes: Labels | None, cutoff_of: Any, model: Any, _: Labels, X: Any) -> Forecasts:
+    """The probabilities of the ``classes``, or without those the labels.
+
+    The classes come from all the rows, so they only name columns: no model or loss uses them.
+    """
+    if classes is None:
+        return Forecasts(_labels(model, X, cutoff_of(model)))
+    return Forecasts(_probabilities(model, X, classes))
+
+
+def _labels(model: Any, X: Any, cutoff: Cutoff | None) -> Labels:
+    if cutoff is not None:
+        shares = check_outputs(model.predict_proba(X), X, 2)
+        return np.asarray(np.asarray(model.classes_)[cutoff.columns(shares)])
+    labels, rows = np.asarray(model.predict(X)), count_rows(X)
+    if labels.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"The estimator predicted shape {labels.shape} for {rows} rows.")
+    return labels.reshape(rows)
+
+
+def _probabilities(model: Any, X: Any, classes: Labels) -> Floats:
+    """The model's probabilities, with a column of zeros for each class that it has not seen."""
+    known = np.asarray(model.classes_)
+    if not set(known.tolist()) <= set(classes.tolist()):
+        raise InputError("The estimator's classes_ are not the labels that it was given.")
+    given = check_outputs(model.predict_proba(X), X, len(known))
+    totals = given.sum(axis=1, keepdims=True)
+    if given.min(initial=0) < 0 or not np.allclose(totals, 1, atol=1e-3):
+        raise InputError("The estimator's predict_proba must give probabilities that sum to 1.")
+    probabilities = np.zeros((len(given), len(classes)))
+    probabilities[:, np.searchsorted(classes, known)] = given / totals
+    return probabilities

@@ -1,19 +1,19 @@
 """Any scikit-learn regressor, trained with a certificate."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from pacbayes._learn.draw import Origin
+from pacbayes._learn.draw import Origin, draw_rows
 from pacbayes._learn.inputs import check_groups, check_targets, own_copy
-from pacbayes._learn.staged.default_regressor import default_regressor
+from pacbayes._learn.saved.parts import weighted_sum
+from pacbayes._learn.staged.blends import TreeBlendRegressor
 from pacbayes._learn.staged.stages import Forecasts
-from pacbayes._learn.staged.training import Trained, check_outputs
-from pacbayes._learn.staged.wrapper import Wrapper
-from pacbayes._learn.sums import weighted_sum
-from pacbayes._learn.tabular.frames import with_encoder
+from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs
+from pacbayes._learn.table.encoder import with_encoder
 from pacbayes._metrics import Metric, metric_named
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.rounding import round_up
@@ -23,6 +23,7 @@ _LEEWAY = 0.1  # How far a stage may predict beyond its training targets, as a s
 _LOWEST_CEILING = 0.01  # Keeps bets to a size that the certifier accepts.
 
 
+@dataclass(eq=False, repr=False)
 class CertifiedRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     """Train a regressor, and bound its expected loss on new rows, with no test set.
 
@@ -52,10 +53,12 @@ class CertifiedRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         How many stages train at once, through joblib. The result does not depend on it.
     random_state : int, RandomState or Generator, default=None
         Seeds the shuffle, and every ``random_state`` in ``estimator`` that is None. None draws
-        a fresh seed, which ``certificate_.provenance.seed`` records. With a given one, the rows
-        must not be sorted.
+        a fresh seed, which ``certificate_.provenance.seed`` records.
     verbose : bool, default=False
         Draw a progress bar, if standard error is a terminal.
+    assume : str or list of str, default=()
+        The codes of signs in the rows to overrule, as a refusal names them. The claim then states
+        each assumption.
 
     Attributes
     ----------
@@ -76,55 +79,32 @@ class CertifiedRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     True
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        y_range: tuple[float, float] | None = None,
-        *,
-        loss: str = "absolute",
-        quantile: float = 0.5,
-        holdout: float | None = None,
-        delta: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.y_range = y_range
-        self.loss = loss
-        self.quantile = quantile
-        self.holdout = holdout
-        self.delta = delta
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    y_range: tuple[float, float] | None = None
+    _: KW_ONLY
+    loss: str = "absolute"
+    quantile: float = 0.5
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit and certify. Rows with the same value in ``groups`` stay together, and count once."""
-        self._fit(X, y, groups, Origin())
-        return self
+        return self._fit(X, y, groups, None)
 
-    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin) -> Trained:
-        table = self._begin(X, "predict")
-        y_range, share = check_range(self.y_range, "y_range"), self._held_out()
-        name = check_choice(self.loss, "loss", ("absolute", "squared", "pinball"))
-        metric = metric_named(name, y_range=y_range, quantile=self.quantile)
-        targets = check_targets(X, y, y_range)
-        default = default_regressor(name, self.quantile)
-        forecaster = _Regression(metric, y_range)
-        training = self._training(
-            forecaster,
-            with_encoder(default, X, classify=False) if self.estimator is None else self.estimator,
-            table,
-            targets,
-            check_groups(X, groups),
-            origin,
+    def _fit(self, X: Any, y: Any, groups: Any, origin: Origin | None) -> Self:
+        table, y_range = self._begin(X, "predict"), check_range(self.y_range, "y_range")
+        aims = {"absolute": 0.5, "squared": None, "pinball": self.quantile}
+        loss = check_choice(self.loss, "loss", aims)
+        metric = metric_named(loss, y_range=y_range, quantile=self.quantile)
+        targets, numbers = check_targets(X, y, y_range), check_groups(X, groups)
+        draw = draw_rows(self.random_state, self.assume, table, targets, numbers, origin)
+        estimator = self.estimator
+        if estimator is None:
+            estimator = with_encoder(TreeBlendRegressor(aims[loss]), X, classify=False)
+        task = Task(metric, ["predict"], partial(_forecast, metric, y_range))
+        self.certificate_, cuts = self._train_and_certify(
+            estimator, task, table, targets, draw, self.holdout, self.delta, truth=targets
         )
-        trained = training.in_stages() if share is None else training.hold_out(share)
-        seen = (targets[training.shuffle.rows(0, cut)] for cut in trained.cuts)
-        self.limits_ = np.array([forecaster.limits(values) for values in seen])
-        self._keep(trained)
-        return trained
+        seen = (targets[draw.shuffle.rows(0, cut)] for cut in cuts)
+        self.limits_ = np.array([_limits(values, y_range) for values in seen])
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The weighted average that the certificate covers."""
@@ -137,28 +117,19 @@ class CertifiedRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         return np.asarray(np.clip(average, *self.limits_[-1]))  # Only rounding can pass them.
 
 
-@dataclass(frozen=True)
-class _Regression:
-    metric: Metric
-    y_range: tuple[float, float]
-    method = "predict"
+def _limits(seen: Floats, y_range: tuple[float, float]) -> Floats:
+    """What a stage is clipped to. Narrower limits lower its largest loss, and so the bound."""
+    leeway = _LEEWAY * np.ptp(seen)
+    return np.asarray(np.clip([seen.min() - leeway, seen.max() + leeway], *y_range))
 
-    def stand_in(self, model: Any, y: Floats) -> Any:
-        return model
 
-    def limits(self, seen: Floats) -> Floats:
-        """Narrower limits lower the largest possible loss, which tightens the bound."""
-        leeway = _LEEWAY * np.ptp(seen)
-        return np.asarray(np.clip([seen.min() - leeway, seen.max() + leeway], *self.y_range))
-
-    def forecast(self, model: Any, seen: Floats, X: Any) -> Forecasts:
-        limits = self.limits(seen)
-        worst = float(self.metric.values(np.array(self.y_range[::-1]), limits).max())
-        ceiling = min(max(round_up(worst / self.metric.worst), _LOWEST_CEILING), 1.0)
-        return Forecasts(_clipped(model, X, limits), ceiling)
-
-    def truth(self, y: Floats) -> Floats:
-        return y
+def _forecast(
+    metric: Metric, y_range: tuple[float, float], model: Any, seen: Floats, X: Any
+) -> Forecasts:
+    limits = _limits(seen, y_range)
+    worst = float(metric.values(np.array(y_range[::-1]), limits).max())
+    ceiling = min(max(round_up(worst / metric.worst), _LOWEST_CEILING), 1.0)
+    return Forecasts(_clipped(model, X, limits), ceiling)
 
 
 def _clipped(model: Any, X: Any, limits: Floats) -> Floats:

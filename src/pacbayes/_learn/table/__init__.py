@@ -1,1 +1,1 @@
-"""From a file to a saved model with its certificate, and from that to predictions."""
+"""Raw tables of numbers, text and dates: their features, a model of them, and its predictions."""

@@ -1,23 +1,42 @@
-"""A file's rows as features, targets and groups."""
+"""A file's rows as features, targets and groups, and notes on what its columns are worth."""
 
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from pacbayes._errors import InputError
-from pacbayes._learn.saved.model import Column
-from pacbayes._learn.table.features import raw_cells
-from pacbayes._learn.tabular.encoding import typed
-from pacbayes._learn.tabular.notation import Notation, shown_notation
+from pacbayes._learn.saved.model import Column, raw_cells
+from pacbayes._learn.table.columns import Category, Notation, measured_rule, shown_notation
+from pacbayes._learn.table.encoding import Encoding, Reading, typed
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._read import ReadOptions, Table
+from pacbayes._remarks import Remark
 from pacbayes._statistics.screening import range_required, refuse_outside
 
 _MOST_CLASSES = 1000
+_OPAQUE = (pl.Binary, pl.Object)
+_MOSTLY_NEW = 0.9
+_REASONS = {
+    "empty-column": "Not used, since every cell is empty: {}.",
+    "constant-column": "Not used, since the training rows all hold one value: {}.",
+    "unique-text-column": (
+        "Of little or no use, since the text hardly ever repeats: {}. Text counts as categories, "
+        "and is not split into words. If it holds numbers or dates, write those plainly."
+    ),
+}
+# Shares of the target's variation that a column leaves unexplained. Honest measurements can get
+# as low as 0.05, so a looser likeness counts only if the column is named like the target too.
+_GIVEN_AWAY = 0.02
+_GIVEN_AWAY_BY_NAMESAKE = 0.2
+_ENOUGH = 20  # Differences between rows to be expected, before their absence means anything.
+_SAMPLE = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +58,7 @@ class Request:
     by: tuple[str, ...] = ()
     positive: str | None = None
     threshold: float | None = None
+    assume: tuple[str, ...] = ()
 
     @property
     def audited(self) -> bool:
@@ -64,7 +84,7 @@ class Dataset:
     """The rows that have a target, in the file's order. ``kept`` marks them among all rows.
 
     ``X`` holds the features' raw cells. ``typed`` holds all the file's columns but the groups, with
-    the types that the whole file suggests. It serves notes and warnings, and no model sees it.
+    the types that the whole file suggests. It serves notes and signs, and no model sees it.
     """
 
     columns: tuple[Column, ...]
@@ -101,16 +121,12 @@ def dataset_of(table: Table, request: Request) -> Dataset:
 
 def _typed(table: Table, groups: str | None) -> pl.DataFrame:
     """Lists and the like, which only a dropped column can hold, are left out."""
-    plain = [
-        name
-        for place, name in enumerate(table.names)
-        if not table.columns[place].dtype.is_nested()
-        and table.columns[place].dtype not in (pl.Binary, pl.Object)
-    ]
-    cells = pl.DataFrame({name: raw_cells(table, name) for name in plain if name != groups})
+    kinds = {name: table.series(name).dtype for name in table.names if name != groups}
+    plain = [name for name, kind in kinds.items() if not kind.is_nested() and kind not in _OPAQUE]
+    cells = pl.DataFrame({name: raw_cells(table, name) for name in plain})
     notations = shown_notation(cells, Notation())
-    columns = {one.name: typed(one, way) for one, way in zip(cells, notations, strict=True)}
-    return pl.DataFrame(columns).fill_nan(None)
+    columns = map(typed, cells, notations)
+    return pl.DataFrame(dict(zip(plain, columns, strict=True))).fill_nan(None)
 
 
 def _numbers(table: Table, target: str, limits: tuple[float, float] | None) -> Floats:
@@ -127,6 +143,7 @@ def _numbers(table: Table, target: str, limits: tuple[float, float] | None) -> F
 
 
 def _classes(table: Table, target: str) -> NDArray[Any]:
+    """Each class as the file first spells it, so that a prediction reads "True" and not "true"."""
     labels = table.classes(target)
     count = len(set(labels) - {None})
     if count == 1:
@@ -136,11 +153,7 @@ def _classes(table: Table, target: str) -> NDArray[Any]:
             f"{target!r} has {count:,} different values in {len(labels):,} rows, too many for "
             "classes. For a numeric target, give --range LO HI in place of --classify."
         )
-    return _as_written(labels, table.columns[table.names.index(target)])
-
-
-def _as_written(labels: NDArray[Any], cells: pl.Series) -> NDArray[Any]:
-    """Each class as the file first spells it, so that a prediction reads "True" and not "true"."""
+    cells = table.series(target)
     spelling: dict[str | None, str | None] = {None: None}
     for row, label in enumerate(labels):
         if label not in spelling:
@@ -149,7 +162,7 @@ def _as_written(labels: NDArray[Any], cells: pl.Series) -> NDArray[Any]:
 
 
 def _present(table: Table, target: str, y: NDArray[Any], missing: str) -> Bools:
-    gaps = _gaps(y)
+    gaps = np.equal(y, np.array(None)) if y.dtype == object else np.isnan(y)
     if gaps.all():
         raise InputError(f"Column {target!r} is empty. Name another --target.")
     if gaps.any() and missing == "refuse":
@@ -158,19 +171,86 @@ def _present(table: Table, target: str, y: NDArray[Any], missing: str) -> Bools:
             "such in all). Rows without one are often the hard ones, so none is skipped unasked. "
             "Fill it in, or drop such rows and narrow the claim with --missing drop."
         )
-    return ~gaps
+    return np.asarray(~gaps)
 
 
 def _groups(table: Table, name: str, kept: Bools) -> NDArray[Any]:
-    labels = table.labels(name)
-    if (gaps := _gaps(labels) & kept).any():
+    labels = table.coded(name)
+    if (gaps := labels.gaps & kept).any():
         raise InputError(
             f"{table.cell(int(gaps.argmax()), name)}: the group is missing. Give every row one."
         )
-    return labels[kept]
+    return labels.codes[kept]
 
 
-def _gaps(values: NDArray[Any]) -> Bools:
-    if values.dtype == object:
-        return np.array([value is None for value in values])
-    return np.asarray(np.isnan(values))
+def unused_notes(encodings: Iterable[Encoding], typed: pl.DataFrame) -> Iterator[Remark]:
+    """A note for each reason, given every stage's encoding and the features with their types."""
+    used = {reading.name: reading for encoding in encodings for reading in encoding.in_use()}
+    reasons = {column.name: _reason(column, used.get(column.name)) for column in typed}
+    for code, text in _REASONS.items():
+        if names := [name for name, reason in reasons.items() if reason == code]:
+            yield Remark(code, text.format(", ".join(map(repr, names))))
+
+
+def _reason(column: pl.Series, reading: Reading | None) -> str | None:
+    if reading is not None:
+        new = reading.strangers > _MOSTLY_NEW * (1 - reading.gaps)
+        return "unique-text-column" if new and isinstance(reading.rule, Category) else None
+    values = column.drop_nulls()
+    if not len(values):
+        return "empty-column"
+    rarely_repeats = column.dtype == pl.String and 2 * values.n_unique() > len(column)
+    return "unique-text-column" if rarely_repeats else "constant-column"
+
+
+def leak_notes(
+    table: pl.DataFrame, y: NDArray[Any], target: str, *, classify: bool
+) -> Iterator[Remark]:
+    """A note for each column that nearly fixes the target by itself, given its type.
+
+    Such a column leaves the certificate true, but only of rows that come with it, and a column that
+    was derived from the target is rarely at hand when the target is wanted.
+    """
+    rows = np.random.default_rng(0).permutation(len(y))[:_SAMPLE]  # Also breaks ties at random.
+    ranks = rankdata(np.unique(y[rows], return_inverse=True)[1])
+    for column in table:
+        share, namesake = _unexplained(column[rows], ranks, classify), _words(column.name)
+        if share <= (_GIVEN_AWAY_BY_NAMESAKE if namesake & _words(target) else _GIVEN_AWAY):
+            yield Remark(
+                "target-leak",
+                f"Column {column.name!r} may give the target away: by itself it accounts for "
+                f"{1 - share:.0%} of the variation in {target!r}. Unless it is known before the "
+                "target is, leave it out with --drop.",
+            )
+
+
+def _unexplained(column: pl.Series, ranks: Floats, classify: bool) -> float:
+    """How much the target differs between rows alike in this column, over between any two rows."""
+    first, second = _neighbours(column)
+    shares = np.unique(ranks, return_counts=True)[1] / len(ranks)
+    chance_to_differ = 1 - float(shares @ shares)
+    if len(first) * chance_to_differ < _ENOUGH or 2 * len(first) < len(ranks):
+        return 1.0
+    steps = ranks[first] - ranks[second]
+    if classify:  # Even a copy of the target changes class at each border between two classes.
+        changes = max(int(np.count_nonzero(steps)) - (len(shares) - 1), 0)
+        return changes / max(len(steps) * chance_to_differ - (len(shares) - 1), 1)
+    return float(np.mean(steps**2) / (2 * ranks.var()))
+
+
+def _neighbours(column: pl.Series) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Pairs of rows that are next to each other in value or, for a category, equal."""
+    rule = measured_rule(column)
+    if rule:
+        order = np.lexsort(rule.features(column).T[::-1])
+        return order[:-1], order[1:]
+    codes = column.cast(pl.String).fill_null("").rank("dense").to_numpy()
+    order = np.argsort(codes, kind="stable")
+    equal = np.diff(codes[order]) == 0
+    return order[:-1][equal], order[1:][equal]
+
+
+def _words(name: str) -> set[str]:
+    """The words of a name, apart from those in brackets, which tend to be units."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|\(.*?\)|\[.*?\]", " ", name)
+    return set(re.findall(r"[^\W\d_]{3,}", spaced.casefold())) - {"column"}

@@ -1,10 +1,10 @@
-"""Predictions for a file from a saved model."""
+"""Predictions for a file from a saved model, and remarks on rows that are unlike its own."""
 
 import hashlib
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -14,20 +14,24 @@ import polars as pl
 
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
-from pacbayes._learn.saved.model import Column, Model
-from pacbayes._learn.table.features import raw_cells, stated_notation
-from pacbayes._learn.table.novelty import novelty_warnings
+from pacbayes._learn.saved.model import Column, Model, raw_cells
+from pacbayes._learn.table.columns import Category, Date, Number, shown_notation
+from pacbayes._learn.table.encoding import Reading
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
 from pacbayes._read import ReadOptions, Table, read_table
-from pacbayes._read.names import fold, listing
-from pacbayes._read.table import Habits
+from pacbayes._read.names import fold, listing, quoted
 from pacbayes._remarks import Remark
 from pacbayes._results import Result
 from pacbayes._terminal import printable
 
 _MOST_ROWS, _MOST_CELLS = 32_768, 2_000_000  # In a block, which one thread predicts.
+_UNREAD = ("target", "unused")
 _MOST_THREADS = 4  # More only wait for Python's lock.
+_FORMULA = re.compile(r"(?![+-]([0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?)?\Z)[=+\-@]")
+_SUSPECT = r"^[=+\-@]|[\p{C}\p{Zl}\p{Zp}]"
+_LEAST_SHARE = 0.001
+_UNCOVERED = "The certificate covers only rows like the training rows."
 _PROBABILITIES = Remark(
     "probabilities-not-covered",
     "The certificate covers the column 'prediction'. It says nothing of the probabilities, unless "
@@ -57,20 +61,14 @@ def load_model(folder: Path, certificate: Result, options: ReadOptions) -> Model
             "the recorded one. Restore both files from the same run, or fit again."
         )
     try:
-        return Model.from_bytes(content).assuming(stated_notation(options))
+        return Model.from_bytes(content).assuming(options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def read_rows(model: Model, file: str, options: ReadOptions) -> Table:
-    """The file's rows. Unless the user says, the model settles whether the first holds names.
-
-    Nothing is counted here, so a row that is empty or looks like a total gets its prediction too,
-    and the output lines up with the file. Format 1 could not read the words in a total.
-    """
-    options = replace(options, keep_empty_rows=True)
-    if options.skip_summaries is None and any(one.role == "feature" for one in model.columns):
-        options = replace(options, skip_summaries=False)
+    """The file's rows. Unless the user says, the model settles whether the first holds names."""
+    options = model.options_for(options)
     if options.header is not None or (model.has_header and not Path(file).is_file()):
         return read_table(file, options)  # A pipe, for one, cannot be read twice.
     if not model.has_header:
@@ -95,9 +93,8 @@ def predict_table(
     columns |= {name: pl.Series(outputs[:, place]) for place, name in enumerate(added)}
     if probabilities:
         table.remarks.append(_PROBABILITIES)
-    readings = model.readings().items()
-    warnings = [one for name, reading in readings for one in novelty_warnings(reading, rows[name])]
-    if not table.has_header and "empty-columns" in {one.code for one in table.notes}:
+    warnings = [text for way in model.readings() for text in _novelties(way, rows[way.name])]
+    if not table.has_header and "empty-columns" in {note.code for note in table.notes}:
         warnings.append(_SHIFTED)
     return pl.DataFrame(columns), warnings
 
@@ -105,16 +102,17 @@ def predict_table(
 def _kept(table: Table, name: str, added: Sequence[str]) -> pl.Series:
     if name in added:
         raise InputError(f"--keep {name}: the output has a column of that name. Rename the file's.")
-    column = table.columns[table.names.index(name)].alias(name)
+    column = table.series(name)
     return column if column.dtype in (pl.Date, pl.Boolean) else raw_cells(table, name)
 
 
 def _features(model: Model, table: Table) -> pl.DataFrame:
-    features = [column for column in model.columns if column.is_feature]
+    features = [column for column in model.columns if column.role not in _UNREAD]
     by_name = model.has_header and table.has_header
     names = _by_name(features, table) if by_name else _by_position(model.columns, table)
+    pairs = zip(names, features, strict=True)
     return pl.DataFrame(
-        {one.name: _read(table, name, one) for name, one in zip(names, features, strict=True)}
+        {feature.name: model.cells(table, name, feature) for name, feature in pairs}
     )
 
 
@@ -157,40 +155,19 @@ def _by_position(columns: Sequence[Column], table: Table) -> list[str]:
     layouts = (
         columns,
         [column for column in columns if column.role != "target"],
-        [column for column in columns if column.is_feature],
+        [column for column in columns if column.role not in _UNREAD],
     )
     for layout in layouts:
         if len(layout) == len(table.names):
             text = "For want of names, columns were matched by position."
             table.remarks.append(Remark("matched-by-position", text))
-            return [name for name, one in zip(table.names, layout, strict=True) if one.is_feature]
+            pairs = zip(table.names, layout, strict=True)
+            return [name for name, column in pairs if column.role not in _UNREAD]
     raise InputError(
         f"{table.source.name} has {len(table.names)} columns, which for want of names are matched "
         f"by position. Give the training file's {len(columns)} in their order, with or without "
         "the target; or if the first row holds names, pass --header."
     )
-
-
-def _read(table: Table, name: str, column: Column) -> pl.Series:
-    """Raw cells, or for a model of format 1, the type that the column had in training."""
-    if column.role == "feature":
-        return raw_cells(table, name)
-    table = table.assuming(name, Habits(column.decimal, column.day_first))
-    if column.role == "number":
-        return pl.Series(table.numbers(name, words=False))
-    if column.role == "text":
-        return table.text(name)
-    dates = table.typed(name)
-    if dates.dtype != pl.Datetime and dates.count():
-        raise InputError(
-            f"{table.source.name}: column {name!r} held dates in training, but now holds something "
-            "else too. Correct those values, or empty them to mark them as missing."
-        )
-    return dates
-
-
-_FORMULA = re.compile(r"(?![+-]([0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?)?\Z)[=+\-@]")
-_SUSPECT = r"^[=+\-@]|[\p{C}\p{Zl}\p{Zp}]"
 
 
 def as_csv(table: pl.DataFrame) -> str:
@@ -208,3 +185,62 @@ def _inert_cells(column: pl.Series) -> pl.Series:
 def _inert(text: str) -> str:
     text = printable(text, keep="\n\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}")
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _novelties(reading: Reading, cells: pl.Series) -> Iterator[Remark]:
+    """For one column: more gaps or unseen values than in training, or another notation."""
+    gaps, strangers = reading.unknowns(cells)
+    if _exceeds(gaps, reading.gaps):
+        yield Remark(
+            "more-gaps",
+            f"Column {reading.name!r} is empty in {_share(gaps)}, where training saw few or no "
+            f"gaps. {_UNCOVERED} Check that the column was filled in.",
+        )
+    if _exceeds(strangers, reading.strangers):
+        example = str(cells.filter(strangers)[0])
+        yield Remark(
+            "unseen-values",
+            f"Column {reading.name!r} has unseen values in {_share(strangers)}, such as "
+            f"{quoted(example)}. {_treatment(reading, example)} {_UNCOVERED}",
+        )
+    yield from _other_notation(reading, cells)
+
+
+def _exceeds(marks: pl.Series, usual: float) -> bool:
+    """By three standard deviations. A column that is wholly so needs less."""
+    expected, count = usual * len(marks), int(marks.sum())
+    margin = 1 if count == len(marks) else 3
+    surprising = count > expected + margin * math.sqrt(expected * (1 - usual))
+    return surprising and count >= _LEAST_SHARE * len(marks)
+
+
+def _share(marks: pl.Series) -> str:
+    count = int(marks.sum())
+    return f"{count:,} of {len(marks):,} rows ({100 * count / len(marks):.3g}%)"
+
+
+def _treatment(reading: Reading, example: str) -> str:
+    if not isinstance(reading.rule, Category):
+        kind = "numbers" if isinstance(reading.rule, Number) else "dates"
+        return f"Training saw {kind} there, so they count as gaps."
+    for level in reading.rule.levels.tolist():
+        if level.casefold() == example.strip().casefold():
+            return f"Training saw {quoted(level)}, and letter case matters."
+    return "The model cannot tell them apart."
+
+
+def _other_notation(reading: Reading, cells: pl.Series) -> Iterator[Remark]:
+    known = reading.notation
+    (shown,) = shown_notation(cells.to_frame(), known)
+    if shown == known or isinstance(reading.rule, Category):
+        return
+    differs = reading.values(cells).ne_missing(Reading(reading.rule, shown).values(cells))
+    if differs.any():
+        order = "--day-first" if shown.day_first else "--month-first"
+        flag = order if isinstance(reading.rule, Date) else f"--decimal {shown.decimal}"
+        yield Remark(
+            "other-notation",
+            f"Column {reading.name!r} seems to be written in another way than in training. Values "
+            f"such as {quoted(cells.filter(differs)[0])} were read as in training, in "
+            f"{_share(differs)}. If that is wrong, pass {flag}",
+        )

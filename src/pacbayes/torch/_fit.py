@@ -1,28 +1,43 @@
-"""The whole job in one call: split, train, certify."""
+"""The whole job in one call: split, train on a bound, certify."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from pacbayes._claims.accumulator import announced
 from pacbayes._errors import InputError
+from pacbayes._learn import splits
 from pacbayes._numerics import checks
-from pacbayes.torch._certified import CertifiedNetwork
-from pacbayes.torch._data.loaders import Data
-from pacbayes.torch._evidence import score_draw, score_gibbs, score_stages
-from pacbayes.torch._fitting.objectives import Bound, BoundObjective, bound_for, mean_loss
-from pacbayes.torch._fitting.run import start
-from pacbayes.torch._fitting.trainer import Phase
-from pacbayes.torch._job import DRAWS, PREDICTORS, new_job
-from pacbayes.torch._network import GaussianNetwork, continued_from, snapshot
+from pacbayes._remarks import Remark
+from pacbayes.torch import bounds
+from pacbayes.torch._batches import Data, Index
+from pacbayes.torch._certified import CertifiedNetwork, Rng
+from pacbayes.torch._certify import score_draw, score_gibbs, score_stages
+from pacbayes.torch._gaussian import GaussianNetwork, continued_from, snapshot
+from pacbayes.torch._job import DRAWS, PREDICTORS, Job, Scored, Seed
+from pacbayes.torch._kl import upper_inverse
+from pacbayes.torch._modules import diverged, private_copy
 from pacbayes.torch._readouts import Loss, Range, readout_for
-from pacbayes.torch._running.seeds import Rng
+from pacbayes.torch._rows import Groups
+from pacbayes.torch._trainer import Checkpoint, Phase, Trainer
 
+Bound: TypeAlias = Callable[..., Tensor]
+
+_BOUNDS = {name.replace("_", "-"): getattr(bounds, name) for name in bounds.__all__}
+_BOUNDS |= {"kl": bounds.pac_bayes_kl, "lambda": bounds.pac_bayes_lambda}
+_WITH_VARIANCE = (bounds.bernstein, bounds.empirical_bernstein, bounds.empirical_bennett)
+_UNSEEN_MODULE = Remark(
+    "unseen-module",
+    "The module as it was passed in, with its frozen weights and buffers, and every setting of "
+    "the recipe were chosen without the rows of this dataset.",
+)
 # Posteriors move in units of the prior's scale, so one rate serves every module.
 _POSTERIOR_RATE = 0.03
 _FAST_RATE, _FAST_BATCH = 0.1, 128
@@ -48,6 +63,7 @@ def fit(
     draws: int = DRAWS,
     checkpoint: str | Path | None = None,
     rng: Rng = None,
+    assume: Collection[str] = (),
 ) -> CertifiedNetwork:
     """Train a prior on some rows and a posterior on the others, and certify it on those others.
 
@@ -79,11 +95,9 @@ def fit(
     checks.check_above(learning_rate, "learning_rate", 0)
     prior_epochs, epochs = _epochs(prior_epochs, "prior_epochs"), _epochs(epochs, "epochs")
     predictor = checks.check_choice(predictor, "predictor", PREDICTORS)
-    bound, readout = bound_for(objective), readout_for(loss, y_range, loss_range)
+    bound, readout = _bound_for(objective), readout_for(loss, y_range, loss_range)
     GaussianNetwork(module, prior_scale=prior_scale)  # Refuse now, not after training the prior.
-    job = new_job(
-        module, dataset, readout, groups=groups, delta=delta, draws=draws, batch_size=batch_size
-    )
+    job = Job(module, dataset, readout, groups, delta, draws, batch_size)
     total, noun = len(job.groups), job.groups.noun
     cut = math.ceil(share * total)
     if total - cut < 2:
@@ -91,36 +105,27 @@ def fit(
             f"Too few {noun}: prior_share={share:g} leaves {total - cut} of {total} for the "
             f"bound, which needs at least 2. Lower it, or add {noun}."
         )
-    settings = {
-        "recipe": "fit",
-        "predictor": predictor,
-        "objective": bound.__name__,
-        "prior_share": share,
-        "prior_scale": np.asarray(prior_scale).tolist(),
+    recipe: dict[str, Any] = {"recipe": "fit", "predictor": predictor, "objective": bound.__name__}
+    recipe |= {"prior_share": share, "prior_scale": np.asarray(prior_scale).tolist()}
+    recipe |= {
         "prior_epochs": prior_epochs,
         "epochs": epochs,
         "learning_rate": float(learning_rate),
     }
-    run = start(module, job, settings, checkpoint, rng)
+    trainer, finish = _start(job, module, recipe, checkpoint, rng, assume, is_split=bool(cut))
     if cut:
-        rows = job.groups.rows_of(run.order[:cut])
-        phase = Phase("prior", rows, readout.ordinary, mean_loss, learning_rate, prior_epochs)
-        run.trainer.run(run.module, phase, run.rng)
-        job.require_usable(run.module)
-    network, counted = GaussianNetwork(run.module, prior_scale=prior_scale), run.order[cut:]
+        first = trainer.order[:cut]
+        phase = Phase("prior", first, readout.ordinary, _mean_loss, learning_rate, prior_epochs)
+        trainer.run(trainer.module, phase)
+        job.require_usable(trainer.module)
+    network, counted = GaussianNetwork(trainer.module, prior_scale=prior_scale), trainer.order[cut:]
     weights, rate = _schedule(predictor, job.batch_size, trained_prior=bool(cut))
-    rows = job.groups.rows_of(counted)
     for name, weight in weights.items():
         aim = BoundObjective(network, job.groups, len(counted), job.delta, weight, bound)
-        phase = Phase(name, rows, readout.bounded, aim, rate, epochs)
-        run.trainer.run(network, phase, run.rng)
+        trainer.run(network, Phase(name, counted, readout.bounded, aim, rate, epochs))
     if predictor == "draw":
-        scored = score_draw(snapshot(network), job, counted, run.rng, or_prior=bool(cut))
-    else:
-        scored = score_gibbs(snapshot(network), job, counted, run.rng)
-    result = run.certified(scored, counted, split=bool(cut))
-    announced(result.certificate)
-    return result
+        return finish(score_draw(snapshot(network), job, counted, trainer.rng, or_prior=bool(cut)))
+    return finish(score_gibbs(snapshot(network), job, counted, trainer.rng))
 
 
 def fit_recursive(
@@ -137,6 +142,7 @@ def fit_recursive(
     draws: int = DRAWS,
     checkpoint: str | Path | None = None,
     rng: Rng = None,
+    assume: Collection[str] = (),
 ) -> CertifiedNetwork:
     """Train and certify a classifier by Recursive PAC-Bayes, in which every row is counted.
 
@@ -163,44 +169,101 @@ def fit_recursive(
         raise InputError("prior_scale must be one number: the recursion has no grid of priors.")
     GaussianNetwork(module)  # Refuse now, not after reading the rows.
     readout = readout_for("zero-one", None)
-    job = new_job(
-        module, dataset, readout, groups=groups, delta=delta, draws=draws, batch_size=batch_size
-    )
+    job = Job(module, dataset, readout, groups, delta, draws, batch_size)
     if stages > (most := len(job.groups).bit_length()):
         raise InputError(
             f"Too few {job.groups.noun}: {len(job.groups)} can be halved into {most} stages, "
             f"not {stages}. Lower stages."
         )
-    settings = {
-        "recipe": "fit_recursive",
-        "stages": stages,
-        "gamma": gamma,
-        "prior_scale": np.asarray(prior_scale).tolist(),
-        "epochs": epochs,
-    }
-    run = start(module, job, settings, checkpoint, rng)
-    scale = prior_scale or _natural_scale(run.module)
-    first = snapshot(GaussianNetwork(run.module, prior_scale=scale))
+    recipe: dict[str, Any] = {"recipe": "fit_recursive", "stages": stages, "gamma": gamma}
+    recipe |= {"prior_scale": np.asarray(prior_scale).tolist(), "epochs": epochs}
+    trainer, finish = _start(job, module, recipe, checkpoint, rng, assume, is_split=stages > 1)
+    module, order = trainer.module, trainer.order
+    first = snapshot(GaussianNetwork(module, prior_scale=prior_scale or _natural_scale(module)))
     chain, counted, seen = [first.prior], [], 0
     for later in reversed(range(stages)):
-        stop = len(run.order) >> later
-        counted.append(run.order[seen:])
-        network = continued_from(run.module, chain[-1])
+        counted.append(order[seen:])
+        network, seen = continued_from(module, chain[-1]), len(order) >> later
         # A stage's margin enters the last bound times gamma^later, and its gain in risk survives
         # only in part. The square root weighs the one against the other.
-        weight = gamma ** (later / 2)
-        aim = BoundObjective(
-            network, job.groups, len(counted[-1]), job.delta / (3 * stages), weight
+        weight, share = gamma ** (later / 2), job.delta / (3 * stages)
+        aim = BoundObjective(network, job.groups, len(counted[-1]), share, weight)
+        name = f"posterior of stage {stages - later}"
+        trainer.run(
+            network, Phase(name, order[:seen], readout.bounded, aim, _POSTERIOR_RATE, epochs)
         )
-        name, rows = f"posterior of stage {stages - later}", job.groups.rows_of(run.order[:stop])
-        phase = Phase(name, rows, readout.bounded, aim, _POSTERIOR_RATE, epochs)
-        run.trainer.run(network, phase, run.rng)
         chain.append(snapshot(network).posterior)
-        seen = stop
-    scored = score_stages(first.module, chain, counted, gamma, job, run.rng)
-    result = run.certified(scored, run.order, split=stages > 1)
-    announced(result.certificate)
-    return result
+    return finish(score_stages(first.module, chain, counted, gamma, job, trainer.rng))
+
+
+def _start(
+    job: Job,
+    module: nn.Module,
+    recipe: Mapping[str, object],
+    path: str | Path | None,
+    rng: Rng,
+    assume: Collection[str],
+    *,
+    is_split: bool,
+) -> tuple[Trainer, Callable[[Scored], CertifiedNetwork]]:
+    """Refuse the signs, and begin or resume a run. The function ends it in a certificate.
+
+    ``is_split`` says that the shuffle decides which rows a prior sees.
+    """
+    checkpoint, module = Checkpoint(path), private_copy(module)
+    rows, targets = splits.examined_rows(len(job.groups.codes), job.groups.codes), job.rows.targets
+    table = pl.DataFrame({"rows": job.rows.digests, "targets": targets})[rows]
+    seed = replace(Seed.of(rng), salt=splits.salt_for(table, rows) if is_split else ())
+    if checkpoint.seed and (rng is None or checkpoint.seed.value == seed.value):
+        seed = checkpoint.seed
+    signs = splits.signs_in_order(table, seed.salt, given=seed.given)
+    job.overrule(module, assume, signs, keeps_one=recipe.get("predictor") == "draw")
+    checked, declared = splits.seed_remarks(seed.salt, given=seed.given) if is_split else ([], [])
+    finish = partial(job.result, seed=seed, checked=checked, declared=[_UNSEEN_MODULE, *declared])
+    return Trainer(job, module, seed, checkpoint, recipe), finish
+
+
+def _bound_for(objective: str | Bound) -> Bound:
+    """A function of `pacbayes.torch.bounds`, given as itself or by name."""
+    if callable(objective) and objective in _BOUNDS.values():
+        return objective
+    bound: Bound = _BOUNDS[checks.check_choice(str(objective), "objective", _BOUNDS)]
+    return bound
+
+
+def _mean_loss(losses: Tensor, _: Index) -> Tensor:
+    """The objective of a prior."""
+    return losses.mean()
+
+
+@dataclass(frozen=True)
+class BoundObjective:
+    """The smoothed risk plus ``weight`` times the bound's margin, summed over the n groups."""
+
+    network: GaussianNetwork
+    groups: Groups
+    n: int
+    delta: float
+    weight: float
+    bound: Bound = bounds.pac_bayes_kl
+
+    def __call__(self, losses: Tensor, rows: Index) -> Tensor:
+        weights = torch.tensor(self.groups.weights(rows), device=losses.device)
+        risk, kl_div = (weights * losses).mean().clamp(0, 1), self.network.kl()
+        if not (risk + kl_div).isfinite():
+            raise diverged("the loss or the KL is NaN or infinite")
+        delta = self.delta / len(self.network._grid)
+        if self.bound is bounds.pac_bayes_kl:  # The same in a third of the time, to first order.
+            budget = (kl_div + math.log(2 * math.sqrt(self.n) / delta)) / self.n
+            value = upper_inverse(risk, budget, steps=1)
+        elif self.bound in _WITH_VARIANCE:  # For bernstein it stands in for the true variance.
+            variance = (weights * (losses - risk).square()).sum() / max(len(rows) - 1, 1)
+            value = self.bound(risk, variance.clamp_max(0.25), kl_div, self.n, delta)
+        else:
+            value = self.bound(risk, kl_div, self.n, delta)
+        # A bound of 1 has no slope, so McAllester's margin leads the posterior back.
+        margin = value - risk if value < 1 else ((kl_div + 1) / (2 * self.n)).sqrt()
+        return self.n * (risk + self.weight * margin)
 
 
 def _schedule(
@@ -213,7 +276,7 @@ def _schedule(
     """
     if trained_prior:
         return {"posterior": 1.0}, _POSTERIOR_RATE
-    if predictor == "gibbs":  # The default predictor keeps its released recipe.
+    if predictor == "gibbs":
         return {"rough posterior": 0.1, "posterior": 1.0}, _POSTERIOR_RATE
     # It has far to go, so a higher rate gives a lower bound. The noise of small batches costs KL.
     rate = _FAST_RATE * math.sqrt(min(batch_size / _FAST_BATCH, 1))

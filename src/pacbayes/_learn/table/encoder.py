@@ -1,20 +1,24 @@
 """The encoding of raw tables as a scikit-learn transformer."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from pacbayes._learn.tabular.encoding import Encoding, learn_reading
-from pacbayes._learn.tabular.notation import Notation, shown_notation
+from pacbayes._learn.inputs import as_polars
+from pacbayes._learn.table.columns import Notation, shown_notation
+from pacbayes._learn.table.encoding import Encoding, learn_reading
 from pacbayes._numerics.types import Floats
 
 _CLASS_MEANS = 8  # A category with many levels is described by its share of this many classes.
 
 
+@dataclass(eq=False, repr=False)
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Encode a Polars frame of numbers, text and dates, with gaps, as finite numbers.
 
@@ -23,11 +27,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Complete numeric columns pass unchanged, and constant ones are left out.
     """
 
-    stated: dict[str, Any] | None = None  # Pickles of release 0.1 lack it.
-
-    def __init__(self, classify: bool = False, stated: dict[str, Any] | None = None) -> None:
-        self.classify = classify
-        self.stated = stated
+    classify: bool = False
+    stated: dict[str, Any] | None = None
 
     def fit(self, X: pl.DataFrame, y: ArrayLike) -> Self:
         self.fit_transform(X, y)
@@ -46,6 +47,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: pl.DataFrame) -> Floats:
         return self.encoding_.features(X)
+
+
+def with_encoder(model: Any, X: Any, *, classify: bool) -> Any:
+    """``model``, behind an encoder if ``X`` is a frame whose column types are not all numeric."""
+    if isinstance(X, pl.DataFrame):
+        numeric = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in X.dtypes)
+    else:
+        numeric = not hasattr(X, "iloc") or X.ndim != 2 or all(t.kind in "biuf" for t in X.dtypes)
+    if numeric:
+        return model
+    return make_pipeline(FunctionTransformer(as_polars), TableEncoder(classify=classify), model)
 
 
 def _class_indicators(y: ArrayLike) -> Floats:

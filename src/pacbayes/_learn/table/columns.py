@@ -1,8 +1,9 @@
-"""How one typed column becomes finite numbers: as a number, a date or a category.
+"""How one column's raw cells become finite numbers: as a number, a date or a category.
 
-Each rule is plain data, learned from training rows, with a ``features`` method that accepts any
-value, seen or not. Model files store the rules, so their fields and what ``features`` computes
-must stay as they are; a new way to encode is a new rule.
+A `Notation` says what a cell means, whatever the other cells hold. A rule then turns those values
+into features. It is plain data, learned from training rows, and accepts any value, seen or not.
+Model files store both, so their fields and what they compute must stay as they are; a new way to
+encode is a new rule.
 """
 
 from dataclasses import dataclass
@@ -11,14 +12,78 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pacbayes._cells.dates import parse_in_turn
+from pacbayes._cells import dates, numerals
+from pacbayes._cells.labels import canonical
+from pacbayes._cells.numerals import PADDING, Mark
 from pacbayes._numerics.types import Floats
 
+_ROWS, _EXAMINED = 10_000, 200  # A column's notation is taken from so many cells among those rows.
 _LARGEST = 1e30  # scikit-learn's trees work in float32, and sum whole columns to check them.
 _INDICATORS = 16  # A category gets an indicator for this many of its commonest levels.
 _SMOOTHING = 5.0  # Rows' worth of the overall mean that is mixed into a level's mean.
 _FOLDS = 5
 _MICROSECONDS_A_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How to read a cell that could mean two things, such as 1,234 or 01/02/2024.
+
+    Any other cell has its one meaning. Model files store a notation, so the meanings must stay.
+    """
+
+    decimal: str = "."
+    day_first: bool = False
+
+    def numbers(self, cells: pl.Series) -> pl.Series:
+        """Floats, with NaN for a gap or a word for one, and null for any other text."""
+        if cells.dtype in (pl.Duration, pl.Time):
+            cells = cells.cast(pl.Duration("us")).to_physical()
+        if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+            return cells.cast(pl.Float64).fill_null(float("nan"))
+        text = cells.cast(pl.String)
+        values = numerals.parse(text, Mark(self.decimal))[0]
+        if values.has_nulls():
+            other = Mark.COMMA if self.decimal == "." else Mark.POINT
+            values = values.fill_null(numerals.parse(text, other)[0])
+        return values
+
+    def dates(self, cells: pl.Series) -> pl.Series:
+        """Times without a zone, and null for whatever is not a date."""
+        if cells.dtype in (pl.Date, pl.Datetime):
+            return cells.cast(pl.Datetime("us"))
+        return dates.parse_each(cells.cast(pl.String).str.strip_chars(PADDING), self.day_first)
+
+    def words(self, cells: pl.Series) -> pl.Series:
+        """One spelling for each value, whether it comes as text or typed, and null for a gap."""
+        text = cells.cast(pl.String)
+        distinct = text.drop_nulls().unique()
+        mark = Mark(self.decimal) if cells.dtype == pl.String else Mark.POINT
+        spelled = canonical(distinct, mark).replace({"true": "1", "false": "0"})
+        return text.replace_strict(distinct, spelled, default=None, return_dtype=pl.String)
+
+
+def shown_notation(table: pl.DataFrame, usual: Notation) -> list[Notation]:
+    """Each column's notation: its own, else the decimal mark of the others, else the usual one."""
+    samples = [_sample(column) for column in table]
+    marks = numerals.decimal_marks([cells.to_list() for cells in samples], None)
+    orders = [dates.shown_order(cells) for cells in samples]
+    return [
+        Notation(
+            mark.value if mark in (Mark.POINT, Mark.COMMA) else usual.decimal,
+            usual.day_first if order is None else order,
+        )
+        for mark, order in zip(marks, orders, strict=True)
+    ]
+
+
+def _sample(column: pl.Series) -> pl.Series:
+    """Of the cells that can show something: those with a sign between digits."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.Series(dtype=pl.String)
+    text = column.gather_every(len(column) // _ROWS + 1).cast(pl.String)
+    telling = text.filter(text.str.contains(r"[.,]\d|\d[-/]\d")).unique(maintain_order=True)
+    return telling.gather_every(len(telling) // _EXAMINED + 1).str.strip_chars(PADDING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,21 +107,13 @@ class Number:
 
 @dataclass(frozen=True, eq=False)
 class Date:
-    """A date: days from a typical one, month, weekday, hour, and a flag for a gap.
-
-    ``formats`` are those by which a model of release 0.1 reads text. Later models have none.
-    """
+    """A date: days from a typical one, month, weekday, hour, and a flag for a gap."""
 
     name: str
-    formats: tuple[str, ...]
     origin: float
+    width = 5
 
-    @property
-    def width(self) -> int:
-        return 5
-
-    def features(self, column: pl.Series) -> Floats:
-        moments = _moments(column, self.formats)
+    def features(self, moments: pl.Series) -> Floats:
         days = _days(moments) - self.origin
         calendar = (moments.dt.month(), moments.dt.weekday(), moments.dt.hour())
         parts = [days, *(_numbers(part) for part in calendar), np.isnan(days)]
@@ -81,7 +138,7 @@ class Category:
 
     def codes(self, column: pl.Series) -> NDArray[np.int64]:
         known = {level: code for code, level in enumerate(self.levels.tolist())}
-        codes = _words(column).replace_strict(known, default=len(known), return_dtype=pl.Int64)
+        codes = as_words(column).replace_strict(known, default=len(known), return_dtype=pl.Int64)
         return np.asarray(codes.to_numpy())
 
     def features(self, column: pl.Series) -> Floats:
@@ -92,24 +149,19 @@ class Category:
 ColumnRule = Number | Date | Category
 
 
-def learn_rule(column: pl.Series, targets: Floats) -> tuple[ColumnRule, Floats]:
-    """The rule for a column, and the features to train on. ``targets`` has a row for each row."""
-    rule = measured_rule(column)
-    return (rule, rule.features(column)) if rule else _learn_category(column, targets)
-
-
 def measured_rule(column: pl.Series) -> Number | Date | None:
     """The rule for a column of numbers or of dates, or None for one of categories."""
-    if column.dtype in (pl.Date, pl.Datetime):
-        return Date(column.name, (), _median(_days(_moments(column, ()))))
-    if not _is_number(column):
+    if column.dtype == pl.Datetime:
+        return Date(column.name, _median(_days(column)))
+    if not column.dtype.is_numeric():
         return None
     values = _numbers(column)
     return Number(column.name, _median(values), bool(np.isnan(values).any()))
 
 
-def _learn_category(column: pl.Series, targets: Floats) -> tuple[Category, Floats]:
-    counts = _words(column).rename("level").value_counts()
+def learn_category(column: pl.Series, targets: Floats) -> tuple[Category, Floats]:
+    """The rule for a column of words, and the features to train on, given each row's targets."""
+    counts = as_words(column).rename("level").value_counts()
     counts = counts.filter(pl.col("count") > 1).sort("count", "level", descending=[True, False])
     levels = np.array(counts["level"].to_list(), dtype=np.str_)
     indicators = min(len(levels), _INDICATORS)
@@ -134,30 +186,16 @@ def _level_means(codes: NDArray[np.int64], targets: Floats, size: int) -> Floats
     return np.asarray(sums / (np.bincount(codes, minlength=size) + _SMOOTHING)[:, None])
 
 
-def _is_number(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration, pl.Time)
-
-
 def _numbers(column: pl.Series) -> Floats:
     """The column as floats, with NaN for whatever is not a finite number."""
-    source = column if _is_number(column) else _words(column)
-    if source.dtype.is_temporal():
-        source = source.cast(pl.Duration("us")).to_physical()
-    values = source.cast(pl.Float64, strict=False).to_numpy()
+    values = column.cast(pl.Float64).to_numpy()
     return np.where(np.isfinite(values), np.clip(values, -_LARGEST, _LARGEST), np.nan)
 
 
-def _words(column: pl.Series) -> pl.Series:
+def as_words(column: pl.Series) -> pl.Series:
     """The column as text. A code is spelled alike whether its batch holds it as text or number."""
     text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     return text.str.strip_chars().str.replace(r"^(-?[0-9]+)\.0$", "${1}").fill_null("")
-
-
-def _moments(column: pl.Series, formats: tuple[str, ...]) -> pl.Series:
-    """The column as times without a zone (UTC if it had one), null for what is not a date."""
-    if column.dtype in (pl.Date, pl.Datetime):
-        return column.cast(pl.Datetime("us"))
-    return parse_in_turn(_words(column), formats)
 
 
 def _days(moments: pl.Series) -> Floats:

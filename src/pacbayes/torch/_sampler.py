@@ -7,17 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacbayes.torch._data.batches import Index, Inputs, rows_in, select
-from pacbayes.torch._running.modules import (
-    diverged,
-    moved_to,
-    output_of,
-    placement_of,
-    private_copy,
-)
-from pacbayes.torch._running.predictors import Gaussian, Predictor
-from pacbayes.torch._running.probes import require_unchanged
-from pacbayes.torch._running.seeds import new_seed, seeded
+from pacbayes.torch import _modules as modules
+from pacbayes.torch._batches import Index, rows_in, select
+from pacbayes.torch._gaussian import Gaussian, Predictor
+from pacbayes.torch._modules import Inputs
+from pacbayes.torch._probes import require_unchanged
 
 # Weights drawn at once: what stays in a processor's cache, and 1 GB on an accelerator.
 _CPU_WEIGHTS, _ACCELERATOR_WEIGHTS = 2**21, 2**28
@@ -41,11 +35,11 @@ class Sampler:
     """
 
     def __init__(self, predictor: Predictor, rng: np.random.Generator) -> None:
-        self._module = private_copy(predictor.module)
+        self._module = modules.private_copy(predictor.module)
         self._predictor, self._weights = predictor, predictor.weights
-        self._device = placement_of(self._module)[0]
-        self._noise = torch.Generator(self._device).manual_seed(new_seed(rng))
-        self._rng = np.random.default_rng(new_seed(rng))
+        self._device = modules.placement_of(self._module)[0]
+        self._noise = torch.Generator(self._device).manual_seed(modules.new_seed(rng))
+        self._rng = np.random.default_rng(modules.new_seed(rng))
         self._stock, self._vectorised = _is_stock(self._module), True
         size = sum(x.numel() for x in self._module.parameters())
         self._mostly_frozen = self._weights is not None and size > 2 * len(self._weights.mean)
@@ -53,23 +47,23 @@ class Sampler:
     @torch.no_grad()
     def __call__(self, inputs: Inputs, batch_size: int, counts: Index | None = None) -> Tensor:
         """The outputs, on the predictor's device, under ``counts`` draws for each row, or one."""
-        inputs = moved_to(self._module, inputs)
+        inputs = modules.moved_to(self._module, inputs)
         counts = np.ones(rows_in(inputs), dtype=np.int64) if counts is None else counts
-        with seeded(new_seed(self._rng), self._device), warnings.catch_warnings():
+        with modules.seeded(modules.new_seed(self._rng), self._device), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")  # vmap's own loop.
             if self._stock and not (self._mostly_frozen and counts.max() > 1):
                 output = torch.cat([*self._across_rows(inputs, counts, batch_size)])
             else:
                 output = torch.cat([*self._row_by_row(inputs, counts)])
         if not output.isfinite().all():
-            raise diverged("its output is NaN or infinite")
+            raise modules.diverged("its output is NaN or infinite")
         return output
 
     def require_unchanged(self, inputs: Inputs) -> None:
         """Refuse a module that has remembered the rows that it was run on."""
         # At the posterior's mean, since the prior's may be all zeros and would show nothing.
         used, original = self._predictor.at_its_mean(self._module), self._predictor.at_its_mean()
-        require_unchanged(used, original, moved_to(original, inputs))
+        require_unchanged(used, original, modules.moved_to(original, inputs))
 
     def _across_rows(self, inputs: Inputs, counts: Index, size: int) -> Iterator[Tensor]:
         if self._weights is not None:
@@ -99,7 +93,7 @@ class Sampler:
                 output: Tensor = mapped(draws, inputs)
             except RuntimeError:  # Recurrent layers and branches on values cannot be vectorised.
                 self._vectorised = False
-                self._module = private_copy(self._predictor.module)
+                self._module = modules.private_copy(self._predictor.module)
             else:
                 return output
         rows = (inputs if axis is None else select(inputs, i) for i in range(len(draws)))
@@ -107,10 +101,12 @@ class Sampler:
 
     def _one(self, draw: Tensor, row: Inputs) -> Tensor:
         if (weights := self._weights) is None:
-            output = output_of(self._module, row)
+            output = modules.output_of(self._module, row)
         else:
             run = weights.flattening.run
-            output = output_of(lambda *args, **named: run(self._module, draw, args, named), row)
+            output = modules.output_of(
+                lambda *args, **named: run(self._module, draw, args, named), row
+            )
         return output[0] if output.shape[:1] == (1,) else output  # It may have squeezed the axis.
 
 

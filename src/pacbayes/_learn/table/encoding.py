@@ -6,9 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pacbayes._learn.tabular import columns
-from pacbayes._learn.tabular.columns import Category, ColumnRule, Date, Number
-from pacbayes._learn.tabular.notation import Notation
+from pacbayes._learn.table.columns import (
+    Category,
+    ColumnRule,
+    Date,
+    Notation,
+    Number,
+    learn_category,
+    measured_rule,
+)
 from pacbayes._numerics.types import Bools, Floats
 
 _MOSTLY = 0.9  # Text counts as numbers or dates if this share of its values reads as such.
@@ -54,12 +60,9 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """A rule for each column, and which of the resulting features varied in training.
+    """A reading for each column, and which of the resulting features varied in training."""
 
-    Release 0.1 stored bare rules, for columns that came with their types.
-    """
-
-    rules: tuple[Reading | ColumnRule, ...]
+    rules: tuple[Reading, ...]
     varies: Bools
 
     def features(self, table: pl.DataFrame) -> Floats:
@@ -73,17 +76,9 @@ class Encoding:
 
     def in_use(self) -> list[Reading]:
         """The readings of the columns that give a feature."""
-        readings = [rule if isinstance(rule, Reading) else _bare(rule) for rule in self.rules]
-        ends = np.cumsum([reading.rule.width for reading in readings])
+        ends = np.cumsum([reading.rule.width for reading in self.rules])
         parts = np.split(self.varies, ends[:-1])
-        return [reading for reading, part in zip(readings, parts, strict=True) if part.any()]
-
-
-def _bare(rule: ColumnRule) -> Reading:
-    """A bare rule does not say how common gaps were."""
-    return Reading(
-        rule, Notation(), gaps=0.0 if isinstance(rule, Number) and not rule.flagged else 0.5
-    )
+        return [reading for reading, part in zip(self.rules, parts, strict=True) if part.any()]
 
 
 def typed(cells: pl.Series, notation: Notation) -> pl.Series:
@@ -101,7 +96,8 @@ def typed(cells: pl.Series, notation: Notation) -> pl.Series:
 def learn_reading(cells: pl.Series, notation: Notation, targets: Floats) -> tuple[Reading, Floats]:
     """The reading of a column, and the features to train on."""
     values = typed(cells, notation)
-    rule, features = columns.learn_rule(values, targets)
+    rule: ColumnRule | None = measured_rule(values)
+    rule, features = (rule, rule.features(values)) if rule else learn_category(values, targets)
     gaps, strangers = Reading(rule, notation).unknowns(cells)
     if isinstance(rule, Category):  # Had one of a pair been new, the other would not be listed.
         counts = pl.DataFrame({"word": values}).select(pl.len().over("word")).to_series()

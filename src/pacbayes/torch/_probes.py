@@ -12,17 +12,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from pacbayes._errors import InputError
-from pacbayes.torch._data.batches import Inputs, rows_in, select
-from pacbayes.torch._data.rows import bytes_of
-from pacbayes.torch._running.modules import (
-    diverged,
-    moved_to,
-    output_of,
-    placement_of,
-    private_copy,
-    tensors_of,
-)
-from pacbayes.torch._running.seeds import seeded
+from pacbayes.torch import _modules as modules
+from pacbayes.torch._batches import rows_in, select
+from pacbayes.torch._modules import Inputs
 
 _REPEATS = 500
 _BOOKKEEPING = frozenset(vars(nn.Module()))
@@ -34,7 +26,7 @@ def require_rowwise(module: nn.Module, batch: Inputs, alone: Sequence[Inputs]) -
 
     ``alone`` holds the batch's rows, each collated by itself. It returns the batch's output.
     """
-    subject, batch = private_copy(module), moved_to(module, batch)
+    subject, batch = modules.private_copy(module), modules.moved_to(module, batch)
     output = probe(subject, batch)
     _require_own_parameters(subject, select(batch, slice(2)))
     require_unchanged(subject, module, select(batch, slice(2)))
@@ -47,7 +39,9 @@ def require_rowwise(module: nn.Module, batch: Inputs, alone: Sequence[Inputs]) -
                 "track_running_stats=False does this, and so does a sequence layer without "
                 "batch_first=True. Use running statistics, LayerNorm or GroupNorm."
             )
-    singles = [_call(subject, moved_to(module, row), remedy=_KEEP_THE_AXIS) for row in alone]
+    singles = [
+        _call(subject, modules.moved_to(module, row), remedy=_KEEP_THE_AXIS) for row in alone
+    ]
     # An output for each token has no one shape to compare, and a random one no one value. Any row
     # of the batch may be the match, as a collate_fn may sort them.
     rounding, comparable = _rounding(module), (x for x in singles if x.numel() == output[0].numel())
@@ -65,13 +59,13 @@ def require_rowwise(module: nn.Module, batch: Inputs, alone: Sequence[Inputs]) -
 
 def require_unchanged(used: nn.Module, original: nn.Module, inputs: Inputs) -> None:
     """Refuse a module that remembers the calls it has had, in its tensors or its behaviour."""
-    before, after = tensors_of(original), tensors_of(used)
+    before, after = modules.tensors_of(original), modules.tensors_of(used)
     changed = [
         repr(name)
         for name in sorted(before.keys() & after.keys())
         if not torch.equal(before[name].nan_to_num(), after[name].nan_to_num())
     ]
-    if changed or not _behave_alike(used, private_copy(original), inputs):
+    if changed or not _behave_alike(used, modules.private_copy(original), inputs):
         raise InputError(
             f"The module changes {', '.join(changed) or 'its behaviour'} when it is run in "
             "evaluation mode, so it could learn from the rows that the bound counts, and their "
@@ -122,7 +116,7 @@ def _attributes(module: nn.Module) -> list[bytes]:
 class _ByValue(pickle.Pickler):
     def persistent_id(self, value: object) -> object:
         if isinstance(value, Tensor):
-            return bytes_of(value).tobytes()
+            return modules.bytes_of(value).tobytes()
         if isinstance(value, set | frozenset):  # A copy may hold them in another order.
             return sorted(map(_pickled, value))
         return "the same" if isinstance(value, nn.Module | FunctionType) else None
@@ -157,7 +151,7 @@ def _require_own_parameters(module: nn.Module, inputs: Inputs) -> None:
     for reads in (first, second):
         with reads:
             _call(module, inputs)
-    if (first.parameters & second.parameters) - {*tensors_of(module).values()}:
+    if (first.parameters & second.parameters) - {*modules.tensors_of(module).values()}:
         raise InputError(
             "The module reaches a layer or a parameter through a lambda, a global or a plain list, "
             "so a copy of it does not use its own weights. Hold it in an attribute, an "
@@ -167,16 +161,16 @@ def _require_own_parameters(module: nn.Module, inputs: Inputs) -> None:
 
 def _rounding(module: nn.Module) -> float:
     """By how much batches of different sizes may differ. Accelerators multiply in fewer bits."""
-    device, dtype = placement_of(module)
+    device, dtype = modules.placement_of(module)
     if dtype.itemsize < 4 or torch.is_autocast_enabled(device.type):
         return 0.1
     return 1e-3 if device.type == "cpu" else 0.02
 
 
 def _call(module: nn.Module, inputs: Inputs, seed: int = 0, remedy: str = "") -> Tensor:
-    with torch.no_grad(), seeded(seed, next(iter(inputs.values())).device):
+    with torch.no_grad(), modules.seeded(seed, next(iter(inputs.values())).device):
         try:
-            output = output_of(module, inputs)
+            output = modules.output_of(module, inputs)
         except InputError:
             raise
         except (RuntimeError, TypeError, ValueError, IndexError) as error:
@@ -185,5 +179,5 @@ def _call(module: nn.Module, inputs: Inputs, seed: int = 0, remedy: str = "") ->
                 f"The module fails on a batch of shape {shapes}: {error}{remedy}"
             ) from error
     if not output.isfinite().all():
-        raise diverged("its output is NaN or infinite")
+        raise modules.diverged("its output is NaN or infinite")
     return output

@@ -2,9 +2,11 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
@@ -13,8 +15,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from pacbayes._errors import InputError
-from pacbayes.torch._data.batches import Inputs
-from pacbayes.torch._data.rows import bytes_of
+
+# A module's arguments by position or by name, with the rows along the first axis of each.
+Inputs: TypeAlias = dict[int | str, Tensor]
 
 # For each module that a call of this process has trained, the digests of that call's rows.
 FITTED_ON: WeakKeyDictionary[nn.Module, NDArray[np.uint64]] = WeakKeyDictionary()
@@ -43,10 +46,8 @@ def private_copy(module: nn.Module) -> nn.Module:
     weights = {_memory(x) for x in module.parameters() if x.requires_grad} - {0}
     for original, layer in zip(module.modules(), result.modules(), strict=False):
         # A hook, as that of spectral norm, makes its attribute anew for each call.
-        views = not original._forward_pre_hooks and weights & set(
-            map(_memory, vars(original).values())
-        )
-        if views or original in CUT_OFF:
+        views = weights & set(map(_memory, vars(original).values()))
+        if (views and not original._forward_pre_hooks) or original in CUT_OFF:
             CUT_OFF.add(layer)
         if original in FITTED_ON:
             FITTED_ON[layer] = FITTED_ON[original]
@@ -126,6 +127,11 @@ def output_of(module: Callable[..., object], inputs: Inputs) -> Tensor:
     return logits
 
 
+def bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
+    """The tensor's memory, whatever its type and device."""
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+
+
 def weights_sha256(module: nn.Module) -> str:
     """The SHA-256 of the names, types, shapes and values of a module's ``state_dict`` and buffers.
 
@@ -162,3 +168,28 @@ def diverged(symptom: str) -> InputError:
         f"The network has diverged: {symptom}. No certificate is issued. Lower the learning "
         "rate, scale the inputs or use float32, and train again."
     )
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    """A seed for one of PyTorch's generators."""
+    return int(rng.integers(2**63))
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed PyTorch's, NumPy's and Python's generators, and give the caller's back afterwards."""
+    others = [] if device.type == "cpu" else [device]
+    python, numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(others, device_type=device.type if others else "cuda"):
+            # All three are Mersenne Twisters, which would give one stream from one seed.
+            random.seed(f"python {seed}")
+            np.random.seed(divmod(seed, 2**32))  # noqa: NPY002
+            torch.default_generator.manual_seed(seed)
+            if others:
+                state = torch.Generator(device).manual_seed(seed).get_state()
+                torch.get_device_module(device).set_rng_state(state, device)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002

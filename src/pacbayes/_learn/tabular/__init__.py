@@ -1,1 +1,0 @@
-"""Raw tables of numbers, text and dates, as features."""

@@ -1,1 +1,0 @@
-"""The rows of a Dataset or a DataLoader, as the arguments of a module and their targets."""

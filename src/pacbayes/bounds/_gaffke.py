@@ -122,7 +122,7 @@ def hull_log_tail(corners: Floats, k: Floats, blurs: Floats) -> float:
     u = step * np.arange(_HULL_NODES + 1.0)
     decays = (k * np.log1p(np.outer(u**2, most)) / most) @ squares.T
     peak = float(log_chernoff.max())
-    moduli = np.exp((log_chernoff - peak - np.maximum(decays, 0.0) / 2).max(axis=1))
+    moduli = np.exp(np.minimum((log_chernoff - decays / 2).max(axis=1) - peak, 0.0))
     terms = step * moduli / np.hypot(t, u)
     cut = moduli[-1] / (k @ (least / (least + u[-1] ** -2)) + 1e-100)
     integral = float(terms.sum() - terms[0] / 2 + cut) / math.pi

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +24,13 @@ from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._gaffke import gaffke_quantile, hull_log_tail, log_tail
 from pacbayes.bounds._holdout import quantile_rank
 
-_FEWEST_LABELS, _FEWEST_ROWS, _LEAST_DELTA = 64, 200, 2e-5  # Below these, no judge repays its cost.
+_FEWEST_LABELS, _LEAST_DELTA = 80, 2e-5  # Below these, no judge repays its cost.
+_LABELS_FOR_GRADES = 300  # With fewer, only a judge with about two verdicts repays it.
 _SCALE_MISS = 1e-6  # The chance that the true scale is not listed.
 _SLOPE_SHARE = 1 / 50  # Of delta, for each end of the interval on the slope.
 _MINOR_SHARE = 1 / 1000  # For each end of the interval on the mean of c, and for the labels alone.
-_STEPS = 6  # A scale has from this many steps to twice as many.
-_MOST_SCALES = 1000
+_STEPS = 4  # A scale has from this many steps to twice as many.
+_MOST_SCALES = 400
 _STEEPEST = 4.0  # The trust is constant well before the slope reaches this, or its negative.
 _LEVELS = np.linspace(0, 1, 33)
 _LEVEL_GAP = 1 / 32
@@ -61,8 +63,7 @@ class JudgedSample:
 
 def judge_can_help(labelled: float, unlabelled: float, delta: float = 0.05) -> bool:
     """Whether the judge is consulted at all. No score and no loss has a say in this."""
-    enough = _FEWEST_LABELS <= labelled <= unlabelled and labelled + unlabelled >= _FEWEST_ROWS
-    return enough and delta >= _LEAST_DELTA
+    return _FEWEST_LABELS <= labelled <= unlabelled and delta >= _LEAST_DELTA
 
 
 def plausible_scales(scores: Floats, counts: Ints, labelled: int) -> tuple[Ints, Floats]:
@@ -70,14 +71,12 @@ def plausible_scales(scores: Floats, counts: Ints, labelled: int) -> tuple[Ints,
 
     The scores are distinct and rise, and ``counts`` has all rows, with a label or without. The true
     scale climbs from 0 to 1 in equal steps, between a low and a high quantile of the finite scores.
+    With few labels it is 0 throughout, unless nearly all rows lie at one end of it or the other.
     If the rows leave too many scales open, none is listed.
     """
     rows = int(counts.sum())
-    tail = max(1 / math.sqrt(labelled), 40 / rows)
-    ranks = [
-        rows + 1 - quantile_rank(rows, tail, _SCALE_MISS / 4, below=True),
-        quantile_rank(rows, tail, _SCALE_MISS / 4),
-    ]
+    tail = max(1 / math.sqrt(labelled), 20 / labelled)
+    ranks = _ranks(rows, tail)
     finite = np.isfinite(scores)
     values, weights = np.append(scores[finite], np.inf), counts[finite]
     lows = values[np.searchsorted(np.cumsum(weights), ranks)]
@@ -87,9 +86,21 @@ def plausible_scales(scores: Floats, counts: Ints, labelled: int) -> tuple[Ints,
     if len(staircases) > _MOST_SCALES:
         return np.zeros(scores.size, dtype=np.int64), np.empty((0, 1))
     places = [np.searchsorted(scores, edges) for edges in staircases]
+    if labelled < _LABELS_FOR_GRADES:
+        few, many = _ranks(rows, tail / 2)
+        graded = [counts[steps[0] : steps[-1]].sum() if steps.size else 0 for steps in places]
+        places = [steps for steps, size in zip(places, graded, strict=True) if size < many]
+        if max(graded) >= few:
+            places.append(np.empty(0, dtype=np.int64))
     starts = np.setdiff1d(np.concatenate([[0], *places]), [scores.size])
     scales = [np.searchsorted(steps, starts, "right") / max(steps.size, 1) for steps in places]
     return np.searchsorted(starts[1:], range(scores.size), "right"), np.unique(scales, axis=0)
+
+
+def _ranks(rows: int, share: float) -> list[int]:
+    """The ranks of the two rows that bracket a quantile, each but for a fifth of the miss."""
+    lowest = rows + 1 - quantile_rank(rows, share, _SCALE_MISS / 5, below=True)
+    return [lowest, quantile_rank(rows, share, _SCALE_MISS / 5)]
 
 
 def _staircases(lows: Floats, highs: Floats, scores: Floats) -> Iterator[list[float]]:
@@ -114,7 +125,7 @@ def _staircases(lows: Floats, highs: Floats, scores: Floats) -> Iterator[list[fl
         for first in range(lowest, min(most_low // width, most_high // width - _STEPS) + 1):
             for last in range(first + _STEPS, first + 2 * _STEPS):
                 possible = least_high // width <= last <= most_high // width
-                if possible and last // 2 - first // 2 < _STEPS:
+                if possible and (finest or last // 2 - first // 2 < _STEPS):
                     yield [float(step * width) for step in range(first + 1, last + 1)]
         width /= 2
 
@@ -147,23 +158,38 @@ def assisted(sample: JudgedSample, scales: Floats, delta: float) -> float:
 
 def estimate(sample: JudgedSample, scale: Floats) -> tuple[float, float]:
     """The labels' mean as the judge corrects it, and the trust that the observed slope earns."""
-    shares, placed = sample.counts / sample.sizes[0], scale[sample.bands]
-    mean, centred = float(shares @ sample.losses), placed - shares @ placed
-    slope = float(shares @ (centred * sample.losses)) / (float(shares @ centred**2) + 1e-6)
-    trust = _trust(slope, *sample.sizes)
-    missed = float(sample.unlabelled @ (scale - shares @ placed)) / max(sample.sizes[1], 1.0)
+    (labelled, unlabelled), placed = sample.sizes, scale[sample.bands]
+    shares = sample.counts / labelled
+    mean, centre = float(shares @ sample.losses), float(shares @ placed)
+    covariance = float(shares @ ((placed - centre) * sample.losses))
+    toll = _toll(math.copysign(1.0, covariance), mean, labelled)
+    kept = covariance - toll if abs(covariance) > abs(toll) else 0.0
+    trust = _trust(kept / (float(shares @ (placed - centre) ** 2) + 1e-9), labelled, unlabelled)
+    missed = float(sample.unlabelled @ (scale - centre)) / max(unlabelled, 1.0)
     return min(max(mean + trust * missed, 0.0), 1.0), trust
 
 
 def _trust(slope: float, labelled: float, unlabelled: float) -> float:
     """The trust in a judge, from the slope of the loss on its scale. It rises with the slope.
 
-    Every trust that the labels cannot rule out widens the bound. So it is flat near a slope of 0,
-    where a useless judge lies, and near 1, where more trust would gain little.
+    The bound pays for every trust that the labels cannot rule out. So the trust is flat near a
+    slope of 0, where a useless judge lies, and for steep slopes, where more would gain little.
+    With many labels it tends to the coefficient that has the least variance.
     """
-    noise, most = 1 / math.sqrt(labelled), 1 - labelled**-0.25
-    shrunk = max(slope - noise, 0.0) + min(slope + 3 * noise, 0.0)
-    return min(max(shrunk * unlabelled / (labelled + unlabelled), -most), most)
+    noise, most = 1 / math.sqrt(labelled), 1 - 1.6 * labelled**-0.25
+    shrunk = max(slope - noise / 2, 0.0) + min(slope + 3 * noise, 0.0)
+    stretched = shrunk * (1 + min(6 * noise, 0.3))
+    return min(max(stretched, -most), most) * unlabelled / (labelled + unlabelled)
+
+
+def _toll(slope: float, mean: Any, labelled: float) -> Any:
+    """What is taken off the covariance, in the slope's direction, before it earns any trust.
+
+    It is about what the worst rows that the labels may have missed could add. Without it, labels
+    that hardly vary would leave a high trust open, and pay for it.
+    """
+    direction = min(max(2 * slope * math.sqrt(labelled), -1.0), 1.0)
+    return direction * 4.5 * (1 - mean) / labelled
 
 
 class _Test:
@@ -208,10 +234,11 @@ class _Test:
         return _trust(low, *self.sample.sizes), _trust(high, *self.sample.sizes)
 
     def _slope_limit(self, sign: int, means: tuple[float, float]) -> float:
-        """An upper limit on sign times the slope b: E (x - m - b (c - u)) (c - u) = 0 defines it.
+        """An upper limit on sign times the slope b, at which E (x - m - b (c - u)) (c - u) = toll.
 
-        Here m is the mean of the loss x, and u that of c. As u runs over its interval, the pair of
-        c - u and its square stays in the triangle of the two ends and their product.
+        Here m is the mean of the loss x, and u that of c. As u runs from u0 to u1, the pair of
+        c - u and its square stays in a triangle. Its corners are the pairs at u0 and at u1, and
+        c - (u0 + u1) / 2 with (c - u0) (c - u1).
         """
         sample, (low, high) = self.sample, self.centres
         # Beside the rows lie the extremes: both ends of the loss, at each level of c.
@@ -219,7 +246,7 @@ class _Test:
         placed = np.concatenate([self.placed, _LEVELS, _LEVELS])
         corners = product(means, [(low, low), (low, high), (high, high)])
         mean, first, second = np.array([(m, *pair) for m, pair in corners]).T[..., None]
-        products = sign * (losses - mean) * (placed - (first + second) / 2)
+        products = (losses - mean) * (placed - (first + second) / 2)
         squares = (placed - first) * (placed - second)
         counts, size = np.append(sample.counts, 1.0), sample.counts.size
         blurs = np.append(np.full(size, sample.blur), 0.0)
@@ -227,7 +254,8 @@ class _Test:
 
         def excess(place: float) -> float:
             slope = _STEEPEST * (2 * place - 1)
-            terms = products - slope * squares + 8 * SLACK
+            toll = _toll(sign * slope, mean, sample.sizes[0])
+            terms = sign * (products - toll) - slope * squares + 8 * SLACK
             top = terms[:, size:].max(axis=1) + abs(slope) * _LEVEL_GAP**2 / 4
             return hull_log_tail(np.column_stack([terms[:, :size], top]), counts, blurs) - level
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from pacbayes._claims.audit.requirements import parsed
 
 import pacbayes as pb
-from pacbayes._claims.audit.requirements import parsed
 from pacbayes._numerics.types import Bools
 from pacbayes._results.audit.audit import _table
 from pacbayes._results.audit.targets import Claim, split_suffix

@@ -7,7 +7,7 @@ import numpy as np
 
 import pacbayes as pb
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._results.comparison import Comparison
+from pacbayes._results.certificate import Comparison
 from pacbayes._results.evidence import PosteriorEvidence, SampleEvidence
 from validity.checks import Check, every_coin, simulated
 from validity.laws import LAWS, UNIT, Law

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pacbayes as pb
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._results.evidence import VoteEvidence, vote
+from pacbayes._results.evidence import VoteEvidence
 from validity.checks import Check, simulated
 from validity.laws import UNIT
 from validity.limits import Limit
@@ -81,7 +81,7 @@ def checks() -> Iterator[Check]:
         learner = partial(_forest, UNIT, method)
         yield from on_forest(f"certify_forest, regression, {method}", learner, QUANTITIES)
     for method in ("auto", *VoteEvidence.METHODS):
-        learner, covers = partial(_forest, None, method), [f"vote: {vote.resolve(method)}"]
+        learner, covers = partial(_forest, None, method), [f"ensembles: {vote.resolve(method)}"]
         yield from on_forest(
             f"certify_forest, {method}", learner, CLASSES, covers=covers, on_noise=0
         )

@@ -13,7 +13,7 @@ import numpy as np
 from pacbayes._results.audit import subgroups, walks
 from pacbayes._results.audit.measurement import Ranks
 from pacbayes._results.evidence import Evidence
-from pacbayes._results.leaderboard.evidence import Leads, Scoring
+from pacbayes._results.evidence.ranks import Leads, Scoring
 from pacbayes.bounds import _walk as walk
 from validity import formulas
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import pacbayes as pb
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._results.leaderboard.board import issue_leaderboard
+from pacbayes._results.board import issue_leaderboard
 from validity.checks import Check, simulated
 from validity.laws import SPIKES, UNIT, Law, bernoulli
 from validity.limits import ROUNDING, Limit

@@ -12,22 +12,28 @@ from pacbayes._version import __version__
 
 if TYPE_CHECKING:
     from pacbayes import bounds, posteriors, solvers
-    from pacbayes._api import certify, certify_posterior, compare
-    from pacbayes._claims.accumulator import Accumulator
-    from pacbayes._claims.monitor.monitor import Monitor
+    from pacbayes._api import (
+        ChosenThreshold,
+        audit,
+        audit_scores,
+        certify,
+        choose_threshold,
+        compare,
+        leaderboard,
+    )
+    from pacbayes._claims.batches import Accumulator
     from pacbayes._claims.plan import plan
+    from pacbayes._claims.posterior.job import certify_posterior
     from pacbayes._learn.forest.certify import certify_forest
     from pacbayes._learn.linear.ball import BallRegressor
     from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
     from pacbayes._learn.staged.classifier import CertifiedClassifier
     from pacbayes._learn.staged.regressor import CertifiedRegressor
+    from pacbayes._monitor.monitor import Monitor
     from pacbayes._numerics.kl import kl, kl_inverse_lower, kl_inverse_upper
     from pacbayes._read import read
     from pacbayes._results import Audit, Certificate, Leaderboard
-    from pacbayes._workflows.auditing.arrays import audit, audit_scores
-    from pacbayes._workflows.auditing.thresholds import choose_threshold
-    from pacbayes._workflows.ranking.arrays import leaderboard
-    from pacbayes._workflows.verify import verify
+    from pacbayes._verify import Verification, verify
 
 __all__ = [
     "Accumulator",
@@ -36,10 +42,12 @@ __all__ = [
     "Certificate",
     "CertifiedClassifier",
     "CertifiedRegressor",
+    "ChosenThreshold",
     "GaussianLinearRegressor",
     "InputError",
     "Leaderboard",
     "Monitor",
+    "Verification",
     "__version__",
     "audit",
     "audit_scores",
@@ -64,28 +72,30 @@ _pickles.install()
 
 _SUBPACKAGES = ("bounds", "posteriors", "solvers", "torch")
 _HOMES = {
-    "Accumulator": "_claims.accumulator",
+    "Accumulator": "_claims.batches",
     "Audit": "_results",
-    "audit": "_workflows.auditing.arrays",
-    "audit_scores": "_workflows.auditing.arrays",
+    "audit": "_api",
+    "audit_scores": "_api",
     "BallRegressor": "_learn.linear.ball",
     "Certificate": "_results",
     "CertifiedClassifier": "_learn.staged.classifier",
     "CertifiedRegressor": "_learn.staged.regressor",
     "GaussianLinearRegressor": "_learn.linear.gaussian",
-    "Monitor": "_claims.monitor.monitor",
+    "Monitor": "_monitor.monitor",
     "certify": "_api",
     "certify_forest": "_learn.forest.certify",
-    "certify_posterior": "_api",
-    "choose_threshold": "_workflows.auditing.thresholds",
+    "certify_posterior": "_claims.posterior.job",
+    "ChosenThreshold": "_api",
+    "Verification": "_verify",
+    "choose_threshold": "_api",
     "compare": "_api",
     "kl": "_numerics.kl",
     "kl_inverse_lower": "_numerics.kl",
     "kl_inverse_upper": "_numerics.kl",
     "Leaderboard": "_results",
-    "leaderboard": "_workflows.ranking.arrays",
+    "leaderboard": "_api",
     "plan": "_claims.plan",
-    "verify": "_workflows.verify",
+    "verify": "_verify",
     "read": "_read",
 }
 

@@ -1,257 +1,302 @@
-"""The certifying functions, for data in memory or on a Dask cluster."""
+"""The functions that certify a model's results. Each builds a source, and hands it to `run`."""
 
-from functools import partial
-from typing import Any
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike
+from pacbayes._data.labels import text_of
+from pacbayes._data.spec import Spec, option_of, options_of
+from pacbayes._errors import InputError, listing
+from pacbayes._load.arrays import array_source
+from pacbayes._load.models import is_no_model, is_summary
+from pacbayes._numerics.checks import check_choice
+from pacbayes._record import issued
+from pacbayes._results import Audit, Certificate, Leaderboard, Side
 
-from pacbayes._claims.accumulator import announced
-from pacbayes._claims.difference import certify_difference
-from pacbayes._claims.judge import certify_judged
-from pacbayes._claims.mean import Bounding, Subject, certify_mean
-from pacbayes._claims.posterior.job import PosteriorJob
-from pacbayes._claims.posterior.policies import PolicyJob
-from pacbayes._errors import InputError
-from pacbayes._results import Certificate, Side
-from pacbayes._results.evidence import PolicyPosteriorEvidence, PosteriorEvidence
-from pacbayes._statistics import arrays
-from pacbayes._statistics.arrays import as_design, as_labels, as_matrix, by_column
-from pacbayes._statistics.judge import JudgedTally
-from pacbayes._statistics.pairs import Differences
-from pacbayes._statistics.screening import Batch, Rules, screen
-from pacbayes._statistics.tally import Tally
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _with_options(job: str, *hidden: str) -> Callable[[_Function], _Function]:
+    """Show the job's options, as `Spec` declares them, in a function's signature and docstring."""
+
+    def decorated(function: _Function) -> _Function:
+        *named, rest = inspect.signature(function).parameters.values()
+        taken = {"range", *hidden, *(parameter.name for parameter in named)}
+        options = [one for one in options_of(job) if one.name not in taken]
+        options = [one for one in options if option_of(one).python != "files"]
+        keywords, lines = [], ["", "Other Parameters", "----------------"]
+        for declared in options:
+            option = option_of(declared)
+            default = None if option.python == "column" else declared.default
+            keywords.append(
+                rest.replace(name=declared.name, kind=rest.KEYWORD_ONLY, default=default)
+            )
+            lines += [
+                declared.name + (" : a value for each row" if option.python == "column" else "")
+            ]
+            lines += textwrap.wrap(option.text, 92, initial_indent="    ", subsequent_indent="    ")
+        lines += ["**options", "    With a path in place of the data, the command's other flags."]
+        plain = [one.replace(annotation=one.empty) for one in (*named, *keywords, rest)]
+        function.__signature__ = inspect.Signature(plain)  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), *lines, ""])
+        return function
+
+    return decorated
+
+
+def _result(job: str, data: Mapping[str, Any], limits: Any, options: dict[str, Any]) -> Any:
+    """The job's result, for arrays or for the files at some paths."""
+    options = {"range": limits, **options}
+    if options.get("positive") is not None:
+        options["positive"] = text_of(options["positive"])
+    given = [
+        item
+        for one in data.values()
+        for item in (
+            one if isinstance(one, list) and one and _is_path(one[0]) and len(data) == 1 else [one]
+        )
+        if item is not None
+    ]
+    if given and all(map(_is_path, given)):
+        from pacbayes._load.files import file_source
+
+        options.pop("side", None)
+        spec = Spec.of(job, **options)
+        return issued(spec, lambda: file_source(list(map(os.fspath, given)), spec))
+    if options["range"] is None and "y_true" not in data:
+        raise InputError(
+            f"{'loss' if job in ('certify', 'compare') else 'score'}_range is required. Pass (low, "
+            "high), the limits that every possible value keeps to. They cannot be read off the "
+            "sample, which may have missed a rare large value."
+        )
+    source = array_source(job, data, options)
+    return issued(source.spec, lambda: source)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and not _is_number(value))
+
+
+def _is_number(text: str) -> bool:
+    return text.replace(".", "", 1).isdigit()
+
+
+def _side(side: str) -> str:
+    return check_choice(side, "side", ("upper", "lower"))
+
+
+@_with_options("certify")
 def certify(
     losses: Any,
     *,
-    loss_range: tuple[float, float],
-    delta: float = 0.05,
-    method: str = "auto",
-    groups: Any = None,
+    loss_range: tuple[float, float] | None = None,
     side: Side = "upper",
-    missing: str = "refuse",
-    clip: bool = False,
-    strata: Any = None,
-    weights: Any = None,
-    max_weight: float | None = None,
-    max_group_size: int | None = None,
-    complexity: float = 0.0,
-    judge: Any = None,
-    seed: int | None = None,
-    policy: bool = False,
+    **options: Any,
 ) -> Certificate:
     """Bound the expected loss of a predictor, from its losses on rows that it has never seen.
 
+    >>> certify([0] * 50, loss_range=(0, 1)).claim
+    'With 95% confidence, the expected loss of this model on new rows is at most 0.05816.'
+
     Parameters
     ----------
-    losses : list, or NumPy, pandas, Polars or Dask data
+    losses : list, or NumPy, pandas, Polars or Dask data; or a path
         One loss for each row. With rows by candidates, the certificate is for the candidate with
         the best bound (``.winner``), and pays for the choice.
     loss_range : (low, high)
         Limits that every possible loss keeps to. Never take them from the sample.
-    delta : float
-        The probability that the claim is false.
-    method : str
-        "gaffke" (the tightest, and the default), "clopper-pearson" (the same on 0 and 1, and the
-        default for Booleans), "chernoff-kl", "maurer-pontil", "hoeffding", "betting", or
-        "anytime" if you look again as rows arrive.
-    groups : labels, optional
-        Rows with one label are averaged into one observation, and groups weigh equally.
     side : "upper" or "lower"
         "lower" takes the values as scores, and bounds their expectation from below.
-    missing : "refuse", "worst" or "drop"
-        What to do with NaN. The claim records the choice.
-    clip : bool
-        Clip values to the range. The claim is then about the clipped loss.
-    strata : labels, optional
-        Fixed tasks or the like. The claim is about the plain average of their means.
-    weights, max_weight : one number for each row, and the largest that any row could have
-        The claim is about the weighted mean.
-    max_group_size : int, optional
-        The most rows that any group could have. Rows then weigh equally, and not groups.
-    complexity : float
-        For a predictor that was searched for on these very rows: -ln of its probability under a
-        prior fixed beforehand, in nats. The bound is taken at delta / exp(complexity).
-    judge : one number for each row, optional
-        A judge's scores, on any scale. The losses are then people's, on a random sample of the
-        rows and NaN on the others, and the claim is about those. ``missing`` applies to the judge.
-    seed : int, optional
-        With a judge, it repeats the draw of the few rows that calibrate it. By default it is
-        fresh, and recorded. Picking the best of several seeds voids the claim.
-    policy : bool
-        The rows are logged decisions, and each weight is a target policy's probability of the
-        decision, over the logging policy's. Such weights average 1, and need no ``max_weight``.
-        The claim is about the target policy.
-
-    Examples
-    --------
-    >>> certify([0] * 50, loss_range=(0, 1)).claim
-    'With 95% confidence, the expected loss of this model on new rows is at most 0.05816.'
     """
-    rules = Rules(loss_range, side, missing, clip, max_weight, max_group_size, policy)
-    bounding, columns = Bounding(delta, method, complexity), (groups, strata, weights, judge)
-    if seed is not None and judge is None:
-        raise InputError("seed goes with judge. Leave it out.")
-    work = partial(_tally, rules)
-    if _on_dask(losses, *columns):
-        from pacbayes._distributed.collections import summarise
-
-        tally = summarise(work, losses, columns)
-    else:
-        tally = work(losses, *columns)
-    binary = arrays.is_boolean(losses, rules.range)
-    subject = Subject(names=arrays.column_names(losses), binary=binary)
-    if judge is not None:
-        return announced(certify_judged(tally, rules, subject, bounding, seed))
-    return announced(certify_mean(tally, rules, subject, bounding))
+    result: Certificate = _result(
+        "certify", {"losses": losses}, loss_range, options | {"side": _side(side)}
+    )
+    return result
 
 
-def _tally(rules: Rules, losses: Any, *columns: Any) -> Any:
-    batch = Batch(values=as_matrix(losses), design=as_design(losses, *columns))
-    if batch.design.judge is not None:
-        return JudgedTally.of(batch, rules, identify=True)
-    return Tally.over(screen(batch, rules, identify=True))
-
-
+@_with_options("compare")
 def compare(
     first: Any,
-    second: Any,
+    second: Any = None,
     *,
-    loss_range: tuple[float, float],
-    delta: float = 0.05,
-    method: str = "auto",
-    groups: Any = None,
-    side: Side = "upper",
-    missing: str = "refuse",
-    clip: bool = False,
-    strata: Any = None,
-    weights: Any = None,
-    max_weight: float | None = None,
-    max_group_size: int | None = None,
-    tolerance: float | None = None,
+    loss_range: tuple[float, float] | None = None,
+    score_range: tuple[float, float] | None = None,
+    side: Side | None = None,
+    **options: Any,
 ) -> Certificate:
-    """Bound the expected loss of one predictor minus that of another, from the same rows.
+    """Bound the expected loss or score of one predictor minus that of another, on the same rows.
 
-    A bound below zero shows that the first is better; with ``side="lower"`` the values are scores,
-    and a bound above zero does. The bound is that of `certify`, whose other arguments these are,
-    on the differences. It is one-sided, so decide which predictor comes first before you look.
-
-    ``.comparison.verdict`` needs no such decision. It says that the first is "better", "worse",
-    "within tolerance" of the second, or that this is "undecided".
+    A bound below zero, or for scores above zero, shows that the first is better. It is one-sided,
+    so decide which predictor comes first before you look. ``.comparison.verdict`` needs no such
+    decision: the first is "better", "worse", "within tolerance" of the second, or "undecided".
 
     >>> result = compare([0] * 100, [0, 0, 0, 1] * 25, loss_range=(0, 1))
     >>> result.bound < 0, result.comparison.verdict
     (True, 'better')
-    """
-    rules = Rules(loss_range, side, missing, clip, max_weight, max_group_size)
-    bounding, columns = Bounding(delta, method), (second, groups, strata, weights)
-    work = partial(_differences, rules)
-    if hasattr(first, "__dask_graph__"):
-        from pacbayes._distributed.collections import summarise
-
-        tallies = summarise(work, first, columns)
-    else:
-        tallies = work(first, *columns)
-    subject = Subject(predictor="the first model minus the second")
-    return announced(certify_difference(tallies, rules, subject, bounding, tolerance))
-
-
-def _differences(rules: Rules, first: Any, second: Any, *columns: Any) -> Differences:
-    arrays.require_aligned(first, second, "first and second")
-    for column in columns:
-        arrays.require_aligned(second, column, "second and groups")
-    pair = as_matrix(first, "first"), as_matrix(second, "second")
-    if pair[0].shape != pair[1].shape or pair[0].shape[1] != 1:
-        raise InputError(
-            "first and second must each have one value for each of the same rows, "
-            f"got shapes {pair[0].shape} and {pair[1].shape}."
-        )
-    batch = Batch(
-        values=np.hstack(pair),
-        design=as_design(first, *columns),
-        where=lambda row, column: f"{('first', 'second')[column]}, row {row} (counting from 0)",
-    )
-    return Differences.over(screen(batch, rules, identify=True))
-
-
-def certify_posterior(
-    losses: Any,
-    *,
-    loss_range: tuple[float, float],
-    posterior: ArrayLike | None = None,
-    prior: ArrayLike | None = None,
-    delta: float = 0.05,
-    method: str = "auto",
-    groups: Any = None,
-    side: Side = "upper",
-    weights: Any = None,
-    policy: bool = False,
-) -> Certificate:
-    """Bound the expected loss of a predictor drawn at random from a posterior over the columns.
-
-    For a convex loss, the bound also covers the posterior's weighted average of the predictions.
 
     Parameters
     ----------
-    losses : list, or NumPy, pandas, Polars or Dask data
-        Rows by predictors. The predictors must have been fixed before the rows were seen.
-    posterior : weights, optional
-        It may depend on the rows. Without it, the one that minimises the bound is found; the
-        certificate holds it as ``.posterior``.
-    prior : weights, optional
-        It must not depend on the rows. The default is uniform.
-    method : str
-        The default, "betting-or-bennett", takes the better of two bounds and pays for both. The
-        others are "pac-bayes-kl", "pac-bayes-kl-xi", "empirical-bernstein", "empirical-bennett",
-        "kl-or-bennett", "coin-betting", "catoni", "lambda", "anytime-kl", "unexpected-bernstein",
-        "split-kl", "mcallester" and "kl-relaxed".
-    weights, policy : rows by policies, and True
-        For a posterior over policies. ``losses`` then holds the logged decisions' values, and each
-        column of weights is as in `certify`. Without weights, ``losses`` holds rows by policies of
-        scores times their weights; the scores' range must start at 0. The method is
-        "log-smoothing", which needs no limit on the weights.
-    loss_range, delta, groups, side
-        As in `certify`.
-
-    Examples
-    --------
-    >>> losses = [[0, 1]] * 900 + [[1, 0]] * 100
-    >>> certify_posterior(losses, loss_range=(0, 1)).posterior.round(3).tolist()
-    [1.0, 0.0]
+    first, second : lists, or NumPy, pandas, Polars or Dask data; or paths
+        Each model's loss or score on each row.
+    loss_range, score_range : (low, high)
+        Limits that every possible value keeps to. Give one: it says which way is better.
+    side : "upper" or "lower"
+        "lower" also takes the values as scores.
     """
-    if weights is not None and not policy:
-        raise InputError("A posterior takes weights only for policies. Pass policy=True.")
-    (PolicyPosteriorEvidence if policy else PosteriorEvidence).method_named(method)
-    table, beside = (losses, None) if weights is None else (weights, losses)
-    posterior, prior = by_column(posterior, table, "posterior"), by_column(prior, table, "prior")
-    if lazy := _on_dask(table, beside, groups):
-        from pacbayes._distributed.collections import count_columns, summarise
-
-    matrix = table if lazy else as_matrix(table, "losses" if weights is None else "weights")
-    columns = count_columns(table) if lazy else matrix.shape[1]
-    job = PosteriorJob.checked(columns, loss_range, posterior, prior, delta, method, side)
-    if policy:
-        own, others = PolicyJob(job, weighted=weights is not None), (beside, groups)
-        sums = summarise(own.sums, table, others) if lazy else own.sums(table, *others)
-        return announced(own.certificate(sums))
-    if not lazy:
-        return announced(job.run(matrix, as_labels(groups, losses)))
-    sums = summarise(partial(_sums, job), losses, [groups])
-    return announced(job.from_sums(sums) if groups is None else job.from_groups(sums))
+    if score_range is not None and (loss_range is not None or side == "upper"):
+        raise InputError("Give loss_range for losses, or score_range for scores, and not both.")
+    options["side"] = _side(side or ("upper" if score_range is None else "lower"))
+    limits = loss_range if score_range is None else score_range
+    result: Certificate = _result("compare", {"first": first, "second": second}, limits, options)
+    return result
 
 
-def _sums(job: PosteriorJob, losses: Any, groups: Any) -> Any:
-    matrix, labels = as_matrix(losses), as_labels(groups, losses)
-    return job.sums(matrix) if labels is None else job.group_sums(matrix, labels)
+@_with_options("audit", "judge")
+def audit(
+    y_true: Any, y_pred: Any = None, *, y_range: tuple[float, float] | None = None, **options: Any
+) -> Audit:
+    """Bound named metrics of a predictor, from its predictions on rows that it has never seen.
+
+    The intervals of the ``metrics`` are two-sided, and hold together. Without metrics or
+    requirements, the usual ones are taken. ``.passed`` says whether every requirement is met.
+
+    >>> truth, guesses = [1, 0, 0, 0, 1] * 50, [1, 0, 0, 1, 1] * 50
+    >>> result = audit(truth, guesses, require=["recall>=0.9", "precision>=0.55"])
+    >>> result.passed, round(result["recall"].lower, 4)
+    (True, 0.9705)
+
+    Parameters
+    ----------
+    y_true, y_pred : lists, or NumPy, pandas, Polars or Dask data; or one path
+        The predictions are classes, numbers, scores of the positive class, or a column of
+        probabilities for each class.
+    y_range : (low, high), optional
+        The limits of every possible target and prediction, which "mae" and "rmse" need.
+    """
+    result: Audit = _result("audit", {"y_true": y_true, "y_pred": y_pred}, y_range, options)
+    return result
 
 
-def _on_dask(losses: Any, *columns: Any) -> bool:
-    lazy = hasattr(losses, "__dask_graph__")
-    if not lazy and any(hasattr(column, "__dask_graph__") for column in columns):
+@_with_options("audit", "positive", "threshold", "choose_threshold", "prevalence")
+def audit_scores(
+    scores: Any, *, score_range: tuple[float, float] | None = None, **options: Any
+) -> Audit:
+    """Two-sided intervals on a mean score, where higher is better: on all rows, and by subgroup.
+
+    The metric is called "score", so a requirement reads "score>=0.8" or "score-worst>=0.7".
+
+    >>> claim = audit_scores([1, 1, 1, 1, 0] * 20, score_range=(0, 1))["score"]
+    >>> round(claim.lower, 4), round(claim.upper, 4)
+    (0.7082, 0.8733)
+
+    Parameters
+    ----------
+    scores : list, or NumPy, pandas, Polars or Dask data; or a path
+    score_range : (low, high)
+        Limits that every possible score keeps to.
+    """
+    result: Audit = _result("audit", {"scores": scores}, score_range, options | {"side": "lower"})
+    return result
+
+
+@dataclass(frozen=True)
+class ChosenThreshold:
+    """One of the scores, or None if no threshold was certified; and the record of that."""
+
+    __module__ = "pacbayes"
+
+    threshold: float | None
+    audit: Audit
+
+    def __bool__(self) -> bool:
+        return bool(self.audit)
+
+    def __str__(self) -> str:
+        return str(self.audit)
+
+    def _repr_html_(self) -> str:
+        return self.audit._repr_html_()
+
+
+@_with_options(
+    "audit", "judge", "threshold", "choose_threshold", "strata", "max_weight", "max_group_size"
+)
+def choose_threshold(y_true: Any, scores: Any = None, **options: Any) -> ChosenThreshold:
+    """Choose a threshold, and certify on the same rows that it meets every requirement.
+
+    A row is predicted positive when its score is at least ``.threshold``. The chance that a
+    threshold is returned which breaks a requirement on new rows is at most ``delta``.
+
+    The first requirement says which certified threshold is taken: the lowest, with the most recall,
+    for precision or specificity; the highest for recall or npv; and for accuracy, f1 or cost, that
+    with the best observed value. To abstain, pass whether each answer was right, the model's
+    confidence, and "answered-error<=0.05".
+
+    >>> truth = [i % 5 == 0 or i % 97 > 50 for i in range(1000)]
+    >>> chosen = choose_threshold(truth, [i % 97 for i in range(1000)], require="precision>=0.9")
+    >>> chosen.threshold, chosen.audit["precision"].lower
+    (47.0, 0.9)
+
+    Parameters
+    ----------
+    y_true, scores : lists, or NumPy, pandas, Polars or Dask data; or one path
+        From rows that the model has never seen. Only the order of the scores matters.
+    """
+    result = audit(y_true, scores, choose_threshold=True, **options)
+    return ChosenThreshold(result.choice.threshold if result.choice else None, result)
+
+
+@_with_options("leaderboard")
+def leaderboard(
+    scores: Any, *, score_range: tuple[float, float] | None = None, **options: Any
+) -> Leaderboard:
+    """Intervals and ranks for several models that were scored on the same questions.
+
+    They all hold together: with confidence 1 - ``delta``, none is wrong.
+
+    >>> scores = {"old": [1, 0, 0, 0] * 25, "new": [1, 1, 1, 0] * 25, "rival": [1, 1, 0, 1] * 25}
+    >>> for model in leaderboard(scores, score_range=(0, 1)).models:
+    ...     print(model.name, model.best_rank, model.worst_rank)
+    new 1 2
+    rival 1 2
+    old 3 3
+
+    Parameters
+    ----------
+    scores : rows by models, as a list, a dict of columns, or NumPy, pandas or Polars data; or a
+        path
+        Each question has one row. Columns without names are called "0", "1" and so on.
+    score_range : (low, high)
+        Limits that every possible score keeps to.
+    """
+    if hasattr(scores, "__dask_graph__"):
+        raise InputError("leaderboard needs the scores in memory. Call .compute() on them.")
+    names = list(
+        map(str, scores if isinstance(scores, Mapping) else getattr(scores, "columns", ()))
+    )
+    odd = [name for name in names if is_no_model(name)]
+    odd += (
+        list(filter(is_summary, scores.index))
+        if hasattr(scores, "iloc") and scores.index.dtype.kind == "O"
+        else []
+    )
+    if odd:
         raise InputError(
-            "The groups, weights or judge's scores are a Dask collection and the losses are not, "
-            "or the reverse. Call .compute() on that one."
+            f"scores has {listing(odd)}, which is no model and no question. Leave it out."
         )
-    return lazy
+    data = (
+        {f"scores[{name!r}]": column for name, column in scores.items()}
+        if isinstance(scores, Mapping)
+        else {"scores": scores}
+    )
+    options["side"] = "upper" if options.get("lower_is_better") else "lower"
+    result: Leaderboard = _result(
+        "leaderboard",
+        data,
+        score_range,
+        options | ({"names": names} if isinstance(scores, Mapping) else {}),
+    )
+    return result

@@ -1,5 +1,7 @@
 """The errors that users meet."""
 
+from collections.abc import Sequence
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause and the remedy."""
@@ -21,3 +23,14 @@ class MissingExtraError(ImportError):
             f"{feature} needs the optional extra '{extra}'. In the pacbayes source folder, run: "
             f'python -m pip install ".[{extra}]"'
         )
+
+
+def quoted(text: str, most: int = 60) -> str:
+    """A value from a file, short and harmless enough for a message."""
+    return repr(text if len(text) <= most else text[: most - 3] + "...")
+
+
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """The first of some names, quoted, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more

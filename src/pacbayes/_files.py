@@ -16,6 +16,8 @@ from pacbayes._errors import InputError, WriteError
 # What a folder of results holds.
 CERTIFICATE_FILE = "certificate.json"
 REPORT_FILE = "report.html"
+MONITOR_FILE = "monitor.json"
+MONITOR_LOG_FILE = "monitor-batches.jsonl"
 MODEL_FILE = "model.skops"
 NETWORK_FILE = "model.safetensors"
 MODEL_FILES = (MODEL_FILE, NETWORK_FILE)
@@ -96,6 +98,11 @@ def _swap_in(moves: Mapping[Path, Path]) -> None:
     finally:
         for spare in spares.values():
             spare.unlink(missing_ok=True)
+
+
+def is_own_page(path: Path) -> bool:
+    """Whether a file is a page that pacbayes wrote. Each says how to verify its result."""
+    return path.is_file() and b"pacbayes verify certificate.json" in path.read_bytes()
 
 
 def sha256_of_file(path: Path) -> str:

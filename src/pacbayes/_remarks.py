@@ -20,17 +20,14 @@ class Remark(str):
         return self.code, str(self)
 
 
-class Caution(Remark):
-    """A reader's remark that the certificate may be false. It is shown as a warning."""
-
-
 class Sign(Remark):
     """Something in the data that says that a claim would be false. It stops the claim.
 
     The text names the cause and the remedy. A user who knows better passes the code to ``assume``,
     and the claim then ends with "assuming that" and the ``assumption``. The text is stored with
     such a result, so it quotes no id and no other cell that could name a person. ``remedy`` holds
-    the flags that mend the command, if any do, as in ``("--groups", "patient")``.
+    the flags that mend the command, if any do, as in ``("--groups", "patient")``. A sign without an
+    assumption cannot be overruled.
     """
 
     assumption: str
@@ -55,6 +52,8 @@ class SignError(InputError):
         return "\n".join(
             f"{sign} If you know that {sign.assumption}, pass --assume {sign.code} "
             f"(assume={sign.code!r} in Python), and the claim will say so."
+            if sign.assumption
+            else str(sign)
             for sign in self.signs
         )
 
@@ -62,6 +61,6 @@ class SignError(InputError):
 def overruled(signs: Iterable[Sign], assume: Collection[str]) -> tuple[Sign, ...]:
     """Refuse the signs whose codes are not in ``assume``, and return the rest as the warnings."""
     found, codes = tuple(dict.fromkeys(signs)), [assume] if isinstance(assume, str) else assume
-    if standing := tuple(sign for sign in found if sign.code not in codes):
+    if standing := tuple(sign for sign in found if sign.code not in codes or not sign.assumption):
         raise SignError(standing)
     return found

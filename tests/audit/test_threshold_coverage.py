@@ -3,12 +3,12 @@
 import mpmath
 import numpy as np
 import pytest
+from pacbayes._claims.audit.requirements import parsed
+from pacbayes._claims.audit.searching import Walker
 from scipy import stats
 
 import pacbayes as pb
 from pacbayes._claims.audit import choosing
-from pacbayes._claims.audit.requirements import parsed
-from pacbayes._claims.audit.searching import Walker
 from pacbayes._results.audit import choice, walks
 from pacbayes.bounds import _walk as walk
 from pacbayes.bounds._proportions import two_proportions

@@ -4,10 +4,10 @@ import numpy as np
 from sklearn.naive_bayes import GaussianNB
 
 import pacbayes as pb
-from pacbayes import _certificates as c
+from pacbayes import _results as c
+from pacbayes._claims.summaries import Histogram
 from pacbayes._results.evidence import AucEvidence
-from pacbayes._results.evidence.draw import DrawEvidence
-from pacbayes._statistics.summary import Summary
+from pacbayes._results.evidence.posterior import DrawEvidence
 
 
 def certificates():
@@ -27,7 +27,10 @@ def certificates():
         "auc": AucEvidence.of(losses[:, 0] + 0.1, losses[:, 1:].ravel()),
         "recursive": c.RecursiveEvidence(risk=0.15, stages=stages),
         "draw": DrawEvidence(
-            log_ratio=8.5, priors=40, prior_scored=True, sample=Summary.of(losses[:, 0]).evidence()
+            log_ratio=8.5,
+            priors=40,
+            prior_scored=True,
+            sample=Histogram.of_losses(losses[:, 0]).evidence(),
         ),
         "monte-carlo": c.PosteriorEvidence(
             n=5000, risk=0.1, kl_div=12.0, priors=7, monte_carlo=estimate
@@ -50,7 +53,6 @@ def certificates():
             np.where(np.arange(360) < 120, losses.ravel(), np.nan),
             loss_range=(0, 1),
             judge=losses.ravel().round(1),
-            seed=0,
         ),
         "complexity": pb.certify(losses[:, 0], loss_range=(0, 1), complexity=12),
         "posterior": pb.certify_posterior(losses, loss_range=(0, 1)),

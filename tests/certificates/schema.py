@@ -15,8 +15,7 @@ import pacbayes as pb
 from pacbayes._remarks import Remark
 from pacbayes._results import RESULTS
 from pacbayes._results.evidence import KINDS, Evidence
-from pacbayes._results.formats import FORMAT_VERSION
-from pacbayes._results.formats.codec import UNBOUNDED
+from pacbayes._results.formats import FORMAT_VERSION, UNBOUNDED
 
 PUBLISHED = Path(pb.__file__).with_name("certificate.schema.json")
 SAMPLES = Path(__file__).parents[1] / "formats"

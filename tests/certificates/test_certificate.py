@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pacbayes as pb
-from pacbayes import _certificates as c
+from pacbayes import _results as c
 from pacbayes._results.scope import confidence
 from pacbayes._results.storage import load_result
 from tests.certificates import schema
@@ -113,7 +113,7 @@ def test_edited_evidence_is_found(kind, path, change):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("format_version", 3, "newer format version 3.*Upgrade"),
+        ("format_version", 4, "newer format version 4.*Upgrade"),
         ("format_version", "1", "no format_version"),
         ("bound", "small", "damaged: bound must be a number"),
         ("bound", math.nan, "bound must be a finite number"),

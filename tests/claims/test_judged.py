@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from pacbayes._diagnostics.labelling import labels_look_random
+from pacbayes._statistics.judge import Judgements
 
 import pacbayes as pb
 from pacbayes._legacy import judge as _judge
-from pacbayes._statistics.judge import Judgements
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # They are read off the results.
 UNIT = {"loss_range": (0, 1)}

@@ -7,10 +7,10 @@ import mpmath as mp
 import numpy as np
 import polars as pl
 import pytest
+from pacbayes._statistics import masses
 from scipy.stats import beta
 
 import pacbayes as pb
-from pacbayes._statistics import masses
 from pacbayes.bounds import _gaffke
 from pacbayes.bounds._gaffke import SLOPES, policy_bound, ratio_bound, slope_prices, smoothed_bound
 

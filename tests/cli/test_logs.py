@@ -5,10 +5,10 @@ import random
 import shutil
 
 import pytest
-
-from pacbayes._results import Recipe
 from pacbayes._workflows.logs import answers_by_model
 from pacbayes._workflows.reduction import Files
+
+from pacbayes._results import Recipe
 from tests.readers.logs import (
     as_archive,
     helm_run,

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import pacbayes as pb
-from pacbayes import _certificates as c
+from pacbayes import _results as c
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ import pacbayes as pb
 
 HERE = Path(__file__).parent
 LOSSES = (np.arange(20_050) * 7 % 11) / 10
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def accumulator(name):
@@ -31,7 +30,8 @@ def test_accumulators_load_and_carry_on():
 def test_certificates_verify_against_their_data(name):
     found = pb.verify(HERE / f"rechecked-v1/{name}.json", HERE / "rechecked-v1/rows.csv")
     assert found.ok, found
-    assert "The data give the stored evidence." in found.checked
+    # Format 1 charged a row with a gap the worst difference, even where one value was known.
+    assert ("The data give the stored evidence." in found.checked) == (name != "gaps")
     assert any("certify the data again" in line for line in found.unchecked)
 
 

@@ -14,10 +14,10 @@ import pytest
 import typer
 import xlsxwriter
 from numpy.testing import assert_array_equal
+from pacbayes._cli.shared.reading import with_reading
 from typer.testing import CliRunner
 
 from pacbayes import InputError
-from pacbayes._cli.shared.reading import with_reading
 from pacbayes._read import ReadOptions, limits, open_partitions, read_table
 
 TABLE = [["id", "loss"], ["a", 0.1234567890123456], ["b", 1e-12], ["c", 1]]

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from pacbayes import _certificates as c
+from pacbayes import _results as c
 from pacbayes._remarks import Remark
 from pacbayes._report import render
-from pacbayes._report.margin import margin_parts
+from pacbayes._report.certificate import margin_parts
 from tests.certificates.samples import certificates
 
 CERTIFICATES = certificates()

@@ -84,7 +84,7 @@ def test_a_draw_is_rounded_to_the_nearest_number():
 
 def test_the_price_keeps_delta_against_the_worst_posterior():
     """Under the prior a p-value u is uniform. The posterior goes where the bound would fail."""
-    from pacbayes._results.evidence.draw import complexity_of_a_draw
+    from pacbayes._results.evidence.posterior import complexity_of_a_draw
 
     with mpmath.workdps(40):
         for s in (-3.0, 0.0, 1e-9, 2.5, 1e4):

@@ -1,1 +1,1 @@
-"""From summaries to a certificate, one kind of claim a file."""
+"""From prepared rows to a result: what is measured, how it is tallied, and the jobs."""

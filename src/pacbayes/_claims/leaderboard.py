@@ -1,142 +1,89 @@
 """The claim about several models at once: their intervals and their ranks."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pacbayes._claims import mean
-from pacbayes._claims.audit.entries import natural
-from pacbayes._claims.audit.records import NO_SUBGROUP, check_subgroups
-from pacbayes._claims.mean import Subject
-from pacbayes._diagnostics.shape import candidate_warnings
-from pacbayes._errors import InputError
+from pacbayes._claims.audit import HANDFUL, subgroups_in_order
+from pacbayes._claims.counted import Counted
+from pacbayes._claims.supported import method_for
+from pacbayes._claims.tally import Part, by_group, group_sums, refuse_shared_groups, strata_of
+from pacbayes._data.rows import Rows
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes._progress import progress
-from pacbayes._results import Leaderboard
-from pacbayes._results.leaderboard.board import issue_leaderboard, shares_of
-from pacbayes._results.leaderboard.evidence import Leads, Scoring, Sums
-from pacbayes._statistics.groups import GroupSums
-from pacbayes._statistics.labels import factorise, is_missing
-from pacbayes._statistics.screening import Design, Rows, Rules
-from pacbayes._statistics.tally import Tally
+from pacbayes._results import Leaderboard, Scope
+from pacbayes._results.audit.targets import other_side
+from pacbayes._results.board import issue_leaderboard, shares_of
+from pacbayes._results.evidence.ranks import Leads, Scoring, Sums
 from pacbayes.bounds._ranks import heaviest_row, row_shares, sums_of
 
-MOST_MODELS = 1000
 _LEAST_LEAD = 1e-3  # In rows. No test accepts less.
 
-
-@dataclass(frozen=True, kw_only=True)
-class Sheet:
-    """Rows by models: losses in [0, 1], with what is missing as the worst and as the best.
-
-    ``pooled`` says that the rows come from several tasks.
-    """
-
-    worst: Floats
-    best: Floats
-    design: Design
-    pooled: bool
-
-    def take(self, rows: Ints, *, pooled: bool) -> "Sheet":
-        design = self.design.take(rows)
-        return Sheet(worst=self.worst[rows], best=self.best[rows], design=design, pooled=pooled)
-
-    def strata(self) -> list[tuple[Floats, Floats]]:
-        """Each stratum's worst and best, as models by observations. A group is one observation."""
-        labels, groups = self.design.strata, self.design.groups
-        parts: Any = [slice(None)] if labels is None else rows_by_label(labels).values()
-        found = []
-        for rows in parts:
-            both = [self.worst[rows], self.best[rows]]
-            if groups is not None:
-                both = [GroupSums.of(one, groups[rows]).means() for one in both]
-            found.append((np.ascontiguousarray(both[0].T), np.ascontiguousarray(both[1].T)))
-        return found
+# A stratum's losses as models by observations: with what is missing as the worst, and as the best.
+Losses = tuple[Floats, Floats]
 
 
-def rows_by_label(labels: NDArray[Any]) -> dict[Any, Ints]:
-    """In the order of their first rows."""
-    codes, distinct = factorise(labels)
-    places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(distinct.tolist(), places, strict=False))
-
-
-def rows_by_subgroup(labels: NDArray[Any]) -> dict[str, Ints]:
-    """For labels that are text or missing, in the order in which they are shown."""
-    named = [NO_SUBGROUP if is_missing(label) else label for label in labels.tolist()]
-    found = rows_by_label(np.array(named, dtype=object))
-    check_subgroups(len(found))
-    return {name: found[name] for name in sorted(found, key=natural)}
-
-
-def check_models(count: int) -> None:
-    if count > MOST_MODELS:
-        raise InputError(
-            f"There are {count:,} models, and the limit is {MOST_MODELS:,}. If each row holds one "
-            "model's scores, transpose the table."
-        )
-
-
-def rank_models(
-    sheet: Sheet,
-    tasks: Mapping[str, Sheet],
-    tally: Tally,
-    rules: Rules,
-    subject: Subject,
-    delta: float,
-) -> Leaderboard:
-    """``tally`` is that of the models' average, for the claim's words and the diagnostics."""
-    names = list(subject.names or ())
-    level = shares_of(delta, len(names), len(tasks))[0].each
-    observed = mean.observations(tally, rules)
-    scope = mean.scope_of(tally, rules, replace(subject, predictor="each model"), rules.range)
-    remarks = mean.remarks_on(tally, observed, rules, subject, scope)
-    strata = sheet.strata()
-    order = np.argsort(sum(worst.mean(axis=1) for worst, _ in strata), kind="stable")
-    whole = _scoring(None, strata, order, sheet.pooled, _is_binary(sheet, subject))
-    by_task = [
-        _scoring(name, own.strata(), order, own.pooled, _is_binary(own, subject))
-        for name, own in tasks.items()
-    ]
-    remarks["warnings"] += candidate_warnings(whole.n, len(names))
-    steps = len(names) * (len(names) - 1) / (2 if whole.has_one_mean else 1)
+def leaderboard_of(counted: Counted) -> Leaderboard:
+    """Bound every model, on all questions and on each task, and test every pair."""
+    spec, names, population = counted.spec, counted.subject.models, counted.population()
+    method_for("ranks", "A leaderboard", spec)
+    tasks = subgroups_in_order(counted)
+    level = shares_of(spec.delta, len(names), len(tasks))[0].each
+    strata = _losses(counted, counted.whole)
+    means = sum(worst.mean(axis=1) for worst, _ in strata)
+    order = np.argsort(np.round(means, 12), kind="stable")
+    scorings = [_scoring(None, strata, order)]
+    for key, name in tasks:
+        part = counted.tally[key]
+        scorings.append(_scoring(name, _losses(counted, part) if part.rows else [], order))
+    scope = Scope(
+        **vars(population),
+        predictor="each model",
+        quantity=counted.subject.quantity,
+        range=spec.value_range,
+        side=spec.side,
+    )
+    steps = len(names) * (len(names) - 1) / (2 if scorings[0].has_one_mean else 1)
     with progress("Comparing the models", steps) as advance:
         return issue_leaderboard(
             [names[at] for at in order],
-            [whole, *by_task],
+            scorings,
             _leads(strata, order, level, advance),
             scope,
-            delta=delta,
-            declared=[mean.unseen("any of the models")],
+            delta=spec.delta,
             advance=advance,
-            **remarks,
+            **counted.remarks("any of the models"),
         )
 
 
-def average_of(rows: Rows) -> Rows:
-    """The rows of the models' average."""
-    return replace(rows, losses=rows.losses.mean(axis=1, keepdims=True), gaps=None)
+def _losses(counted: Counted, part: Part) -> list[Losses]:
+    spec, measures, strata, groups = counted.spec, counted.measures, [], []
+    for _, rows in sorted(strata_of(Rows.joined(part.kept)), key=lambda pair: str(pair[0])):
+        if rows.groups is None:
+            observed = [measure.observe(rows, spec) for measure in measures]
+        else:
+            groups.append(group_sums(rows, spec, measures))
+            observed = [by_group(groups[-1], measure, spec) for measure in measures]
+        worst = np.array([one.losses(spec.side) for one in observed])
+        if spec.missing == "worst":
+            strata.append(
+                (worst, 1 - np.array([o.losses(other_side(spec.side)) for o in observed]))
+            )
+        else:
+            strata.append((worst, worst))
+    refuse_shared_groups(groups)
+    return strata
 
 
-def _is_binary(sheet: Sheet, subject: Subject) -> bool:
-    return subject.binary and sheet.design.groups is None
-
-
-def _scoring(
-    task: str | None,
-    strata: Sequence[tuple[Floats, Floats]],
-    order: Ints,
-    pooled: bool,
-    binary: bool,
-) -> Scoring:
+def _scoring(task: str | None, strata: Sequence[Losses], order: Ints) -> Scoring:
+    sizes = tuple(worst.shape[1] for worst, _ in strata)
+    if task is not None and sum(sizes) < HANDFUL:
+        nothing = np.ones((len(order), 1)), np.zeros((len(order), 1))
+        return replace(_scoring(None, [nothing], order), task=task, withheld=True)
     return Scoring(
         task=task,
-        sizes=tuple(worst.shape[1] for worst, _ in strata),
-        pooled=pooled,
-        binary=binary,
+        sizes=sizes,
         scores=_sums([1 - worst[order] for worst, _ in strata]),
         shortfalls=_sums([best[order] for _, best in strata]),
     )
@@ -149,7 +96,7 @@ def _sums(strata: Sequence[Floats]) -> Sums:
 
 
 def _leads(
-    strata: Sequence[tuple[Floats, Floats]],
+    strata: Sequence[Losses],
     order: Ints,
     level: float,
     advance: Callable[[float], None],

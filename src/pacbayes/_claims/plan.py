@@ -1,22 +1,113 @@
-"""How many rows a wanted margin needs, or a comparison at a wanted power."""
+"""Bounds from a few statistics: every one that they allow, and the rows that a margin needs."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
+from pacbayes import bounds
+from pacbayes._claims.summaries import GRID
 from pacbayes._errors import InputError
-from pacbayes._numerics.checks import check_above, check_between, check_delta
+from pacbayes._numerics.checks import (
+    check_above,
+    check_between,
+    check_choice,
+    check_count,
+    check_delta,
+    check_range,
+)
+from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Floats
 from pacbayes._results import Side
 from pacbayes._results.budget import take
-from pacbayes._statistics.screening import Rules
-from pacbayes._statistics.summary import GRID
+from pacbayes._results.evidence import posterior
 from pacbayes.bounds._gaffke import gaffke_quantile
 from pacbayes.bounds._holdout import binomial_limit
 from pacbayes.bounds._strata import stratified
+
+_FLAGS = {
+    "sample_variance": "--variance",
+    "second_moment": "--second-moment",
+    "shortfall": "--shortfall",
+}
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What the user has. Without a KL they are those of one fixed predictor."""
+
+    risk: float
+    n: int
+    kl_div: float | None
+    sample_variance: float | None
+    second_moment: float | None
+    shortfall: float | None
+
+
+@dataclass(frozen=True)
+class Line:
+    """A bound, or in its remark what it lacks."""
+
+    method: str
+    bound: float | None
+    remark: str = ""
+
+
+def side_by_side(given: Statistics, delta: float, method: str | None) -> list[Line]:
+    """The bounds for one fixed predictor, if there is no KL, then the PAC-Bayes bounds."""
+    delta = check_delta(delta)
+    check_count(given.n, least=1 if given.sample_variance is None else 2)
+    check_between(given.risk, "risk")
+    lines = [] if given.kl_div is not None else _for_a_fixed_predictor(given, delta)
+    statistics = {
+        **vars(given),
+        "kl_div": given.kl_div if given.kl_div is not None else 0.0,
+        "second_moment": _second_moment(given),
+    }
+    for name in posterior.METHODS:
+        if absent := [key for key in posterior.extra_statistics(name) if statistics[key] is None]:
+            lines.append(Line(name, None, f"needs {' and '.join(map(_FLAGS.__getitem__, absent))}"))
+        else:
+            value = float(posterior.evaluate(name, statistics, given.n, delta))
+            lines.append(Line(name, value, "vacuous" if value >= 1 else ""))
+    if method is None:
+        return lines
+    names = [line.method for line in lines]
+    aliases = {
+        **posterior.PosteriorEvidence.ALIASES,
+        **({"kl": "chernoff-kl"} if given.kl_div is None else {}),
+    }
+    name = check_choice(method, "method", [*names, *aliases])
+    chosen = lines[names.index(aliases.get(name, name))]
+    if chosen.bound is None:
+        raise InputError(f"{chosen.method} {chosen.remark}.")
+    return [chosen]
+
+
+def _second_moment(given: Statistics) -> float | None:
+    """For one fixed predictor it follows from the variance; for a posterior it does not."""
+    if given.second_moment is None and given.kl_div is None and given.sample_variance is not None:
+        spread = given.sample_variance * (given.n - 1) / given.n
+        return min(round_up(given.risk**2 + spread), 1.0)
+    return given.second_moment
+
+
+def _for_a_fixed_predictor(given: Statistics, delta: float) -> list[Line]:
+    risk, n, variance = given.risk, given.n, given.sample_variance
+    errors = min(math.ceil(risk * n * (1 - 2.0**-50)), n)
+    binary = f"only if every loss is 0 or 1 ({errors:,} errors)"
+    return [
+        Line("clopper-pearson", bounds.clopper_pearson(errors, n, delta), binary),
+        Line("chernoff-kl", bounds.chernoff_kl(risk, n, delta)),
+        Line("hoeffding", bounds.hoeffding(risk, n, delta)),
+        Line("maurer-pontil", None, f"needs {_FLAGS['sample_variance']}")
+        if variance is None
+        else Line("maurer-pontil", bounds.maurer_pontil(risk, variance, n, delta)),
+    ]
+
 
 _MOST_ROWS = 10**15
 
@@ -56,7 +147,7 @@ def plan(
     one_sided : bool
         With ``power``: plan for the one-sided bound to pass zero, and not for the verdict.
     pooled : bool
-        With ``power``: the rows will come from several tasks.
+        With ``power``: plan for the method "stratified", which is proved for tasks of fixed sizes.
 
     Examples
     --------
@@ -65,14 +156,19 @@ def plan(
     >>> plan(0.02, loss_range=(0, 1), power=0.8, disagreement=0.15)
     3078
     """
-    rules, delta = Rules(loss_range, side), check_delta(delta)
+    (low, high), delta = check_range(loss_range, "loss_range"), check_delta(delta)
+    best, worst = (
+        (low, high) if check_choice(side, "side", ("upper", "lower")) == "upper" else (high, low)
+    )
     if power is None:
         flags = {"one_sided": one_sided or None, "pooled": pooled or None}
         _refuse("a comparison (--difference D, power=)", disagreement=disagreement, **flags)
-        suffices = _for_margin(margin, rules, mean, std, take("plan", delta, parts=candidates).each)
+        suffices = _for_margin(
+            margin, best, worst, mean, std, take("plan", delta, parts=candidates).each
+        )
     else:
         _refuse("one model's margin", mean=mean, candidates=None if candidates == 1 else candidates)
-        law = _differences(margin, rules.range[1] - rules.range[0], std, disagreement)
+        law = _differences(margin, high - low, std, disagreement)
         suffices = _for_power(*law, delta if one_sided else delta / 2, power, pooled)
     enough = 1
     while not suffices(enough):
@@ -80,7 +176,7 @@ def plan(
         if enough > _MOST_ROWS:
             wanted = f"{'margin' if power is None else 'difference'} of {margin:g}"
             raise InputError(
-                f"A {wanted} is out of reach in a range of {rules.range[1] - rules.range[0]:g}. "
+                f"A {wanted} is out of reach in a range of {high - low:g}. "
                 "Ask for a wider one, or declare a narrower range."
             )
     return bisect_left(range(enough), True, lo=enough // 2 + 1, key=suffices)
@@ -93,9 +189,9 @@ def _refuse(other: str, **given: object) -> None:
 
 
 def _for_margin(
-    margin: float, rules: Rules, mean: float | None, std: float | None, delta: float
+    margin: float, best: float, worst: float, mean: float | None, std: float | None, delta: float
 ) -> Callable[[int], bool]:
-    low, high = rules.range
+    low, high = sorted((best, worst))
     wanted = float(check_above(margin, "margin", 0.0)) / (high - low)
     if std is not None:  # Losses between the ends of the range are rounded up to the grid.
         wanted -= 1 / GRID
@@ -103,7 +199,7 @@ def _for_margin(
         means = np.linspace(0, 0.5, 26)
     else:
         value = check_between(mean, "mean", low, high)
-        means = np.atleast_1d(value - low if rules.side == "upper" else high - value) / (high - low)
+        means = np.atleast_1d((value - best) / (worst - best))
     spread = 0.5 if std is None else float(check_between(std, "std", 0, high - low)) / (high - low)
     # Losses at two points, of which one is the worst: `gap` below the mean, and 1.
     gap = np.minimum(spread**2 / np.maximum(1 - means, 1e-300), means)

@@ -10,10 +10,11 @@ from typing import Annotated
 
 import typer
 
-from pacbayes._cli.shared.common import OUTPUT, AsJson, Delta, option
-from pacbayes._cli.shared.delivery import Delivery, Verdict
-from pacbayes._cli.shared.output import note, say
-from pacbayes._files import write_files
+from pacbayes._cli.options import AsJson, Delta, option
+from pacbayes._cli.output import Verdict, note, say, show
+from pacbayes._data.spec import RECORD, Spec
+from pacbayes._errors import InputError
+from pacbayes._files import MODEL_FILE, write_files
 
 _KEEP = "Add --out DIR to keep the example's data and its report.html."
 
@@ -26,7 +27,7 @@ def demo(
     ] = "fit",
     delta: Delta = 0.05,
     out: Annotated[
-        Path | None, option(OUTPUT, "DIR", "Write the example's data and its result here.")
+        Path | None, option(RECORD, "DIR", "Write the example's data and its result here.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -37,11 +38,12 @@ def demo(
     \b
     pacbayes demo audit --out run
     """
+    from pacbayes._cli.examples import EXAMPLES
     from pacbayes._numerics.checks import check_choice
-    from pacbayes._workflows.examples import EXAMPLES
+    from pacbayes._record import check_record, recorded
 
-    job = check_choice(job, "job", ["fit", *EXAMPLES])
-    delivery = Delivery(delta=delta, as_json=as_json, out=out, writes_model=job == "fit")
+    job, spec = check_choice(job, "job", ["fit", *EXAMPLES]), Spec.of("fit", delta=delta, out=out)
+    check_record(spec, *[MODEL_FILE] * (job == "fit"))
     introduce = note if as_json else say
     last_word = f"The example's data are in {out}" if out else _KEEP
     if job == "fit":
@@ -49,7 +51,8 @@ def demo(
 
         introduce(INTRODUCTION)
         fitted = fit_example(delta, save=out is not None)
-        delivery.deliver(fitted.certificate, fitted.files)
+        _keep_others(out, {name: one for name, one in fitted.files.items() if name != MODEL_FILE})
+        show(recorded(fitted.certificate, spec, fitted.files), spec.out, as_json=as_json)
         note(last_word)
         return
     example = EXAMPLES[job]
@@ -66,7 +69,9 @@ def demo(
     introduce(f"{example.about}:\n  pacbayes {shlex.join(example.command.split())}\n")
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
-        write_files(folder, {name: table.write_csv() for name, table in tables.items()})
+        files = {name: table.write_csv().encode() for name, table in tables.items()}
+        _keep_others(out, files)
+        write_files(folder, files)
         if example.then is None:
             run(example.command, folder, *last, *([f"--out={out}"] if out else []))
         else:
@@ -76,3 +81,12 @@ def demo(
             with suppress(Verdict):  # The alarm is what the example is there to show.
                 run(example.then, folder, *last)
     note(last_word)
+
+
+def _keep_others(out: Path | None, files: dict[str, bytes]) -> None:
+    """Refuse to write the example's data over a file that holds anything else."""
+    for name, content in files.items():
+        if out is not None and (out / name).exists() and (out / name).read_bytes() != content:
+            raise InputError(
+                f"{out} holds another {name}, which would be lost. Choose another --out."
+            )

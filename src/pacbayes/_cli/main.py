@@ -1,26 +1,32 @@
 """The `pacbayes` command: its subcommands, and its exit status."""
 
+import shlex
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from pacbayes._cli.shared.commands import Command, Commands
-from pacbayes._cli.shared.delivery import Verdict
-from pacbayes._cli.shared.output import note
+from pacbayes._cli import claims, demo, research, stored, training
+from pacbayes._cli.options import Command, Commands
+from pacbayes._cli.output import Verdict, note
 from pacbayes._errors import ClusterError, InputError, MissingExtraError, WriteError
+from pacbayes._remarks import SignError
 from pacbayes._version import __version__
 
-_COMMANDS = {
-    "Start here": ("demo",),
-    "You have a model's results": ("audit", "certify", "compare", "leaderboard"),
-    "You have data to train on": ("fit", "predict"),
-    "You have a stored result": ("verify", "report", "monitor"),
-    "Planning and research": ("plan", "bound", "reproduce"),
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start here": (demo.demo,),
+    "You have a model's results": (
+        claims.audit,
+        claims.certify,
+        claims.compare,
+        claims.leaderboard,
+    ),
+    "You have data to train on": (training.fit, training.predict),
+    "You have a stored result": (stored.verify, stored.report, stored.monitor),
+    "Planning and research": (research.plan, research.bound, research.reproduce),
 }
 
 
@@ -57,10 +63,9 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for panel, names in _COMMANDS.items():
-        for name in names:
-            command = getattr(import_module(f"pacbayes._cli.{name}"), name)
-            app.command(name, cls=Command, rich_help_panel=panel)(command)
+    for panel, commands in _COMMANDS.items():
+        for command in commands:
+            app.command(command.__name__, cls=Command, rich_help_panel=panel)(command)
     return app
 
 
@@ -74,6 +79,12 @@ def run(arguments: Sequence[str]) -> int:
         return stop.code if stop.code in (0, 2, 130) else 3 if stop.code else 0
     except (WriteError, ClusterError) as error:
         return _failed(f"Error: {error}", 3)
+    except SignError as error:
+        remedies = dict.fromkeys(sign.remedy for sign in error.signs)
+        mended = shlex.join(["pacbayes", *arguments, *(word for one in remedies for word in one)])
+        flags = [one[0] for one in remedies if one and one[0] != "--where"]
+        works = all(remedies) and len(set(flags)) == len(flags) and not set(flags) & set(arguments)
+        return _failed(f"Error: {error}" + (f"\nThis would work:\n  {mended}" if works else ""), 2)
     except (InputError, MissingExtraError) as error:
         return _failed(f"Error: {error}", 2)
     except BaseException as error:  # Polars' panics are no Exception.

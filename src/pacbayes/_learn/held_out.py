@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pacbayes._claims.summaries import Histogram
+from pacbayes._data.labels import text_of
 from pacbayes._numerics.types import Floats
 from pacbayes._results import Audit, Certificate, SampleEvidence
-from pacbayes._statistics.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def sample_evidence(losses: Floats, *, binary: bool) -> tuple[SampleEvidence, st
 
     ``binary`` says that each is 0 or 1 by definition, and not merely in this sample.
     """
-    return Summary.of(losses).evidence(), "clopper-pearson" if binary else "gaffke"
+    return Histogram.of_losses(losses).evidence(), "clopper-pearson" if binary else "gaffke"
 
 
 def plan_audit(
@@ -46,25 +47,17 @@ def plan_audit(
     positive: Any,
     threshold: float | None,
     delta: float,
+    assume: Any,
 ) -> PlannedAudit | None:
     """The audit that a classifier's options ask for, if they ask for one."""
-    from pacbayes._claims.audit.columns import named_columns, text_of
-    from pacbayes._claims.audit.held_out import Auditor
-    from pacbayes._claims.audit.request import DEFAULT_POSITIVE, Request
-    from pacbayes._claims.audit.requirements import listed
+    from pacbayes._claims.held_out import Auditor
 
-    metrics, require = listed(metrics), listed(require)
     if not (metrics or require) and by is positive is threshold is None:
         return None
-    asked = Request(
-        metrics=metrics,
-        require=require,
-        by=list(named_columns(by)),
-        positive=None if positive is None else text_of(positive),
-        threshold=None if threshold is None else float(threshold),
-        delta=delta,
+    options = {"metrics": metrics, "require": require, "positive": positive, "threshold": threshold}
+    auditor = Auditor.of(labels, X, by, groups, **options, delta=delta, assume=assume)
+    classes = {text_of(label): label for label in np.unique(labels)}
+    spec = auditor.spec
+    return PlannedAudit(
+        spec.delta, classes.get(spec.positive), spec.kind != "classes", auditor.audit
     )
-    auditor = Auditor.of(asked, X, labels, by, groups)
-    classes = dict(zip(auditor.request.classes, np.unique(labels), strict=True))
-    label = classes.get(auditor.request.positive or DEFAULT_POSITIVE)
-    return PlannedAudit(auditor.request.delta, label, auditor.needs_probabilities, auditor.audit)

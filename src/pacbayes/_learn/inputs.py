@@ -12,10 +12,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from pacbayes._data.labels import is_missing
 from pacbayes._errors import InputError
+from pacbayes._load.arrays import labels_of, require_aligned
 from pacbayes._remarks import Remark
-from pacbayes._statistics.arrays import require_aligned
-from pacbayes._statistics.labels import gaps_in, is_missing
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -162,7 +162,7 @@ def _column(name: str, values: Any, X: Any) -> NDArray[Any]:
 
 
 def _refuse_missing(name: str, column: NDArray[Any]) -> None:
-    gaps = ~np.isfinite(column) if column.dtype.kind in "fmM" else gaps_in(column)
+    gaps = ~np.isfinite(column) if column.dtype.kind in "fmM" else labels_of(column, "y").gaps
     if gaps.any():
         raise InputError(
             f"{name} is missing, NaN or infinite at position {gaps.argmax()} ({gaps.sum()} such "

@@ -18,15 +18,19 @@ from typing import Any
 _GONE = {
     "_certificates": ("_results",),
     "_estimators": ("_learn",),
-    "_jobs": ("_claims", "_statistics", "_diagnostics"),
+    "_jobs": (),
+    "_diagnostics": (),
+    "_statistics": (),
+    "_workflows": (),
     "_losses": ("_metrics",),
     "_posteriors": ("posteriors",),
 }
 # The same for single modules of packages that remain. The module itself may remain too.
-_MOVED = dict.fromkeys(
+_MOVED: dict[str, tuple[str, ...]] = dict.fromkeys(
     (f"torch._{name}" for name in ("certified", "draws", "layout", "network", "running", "tasks")),
     ("torch",),
 )
+_MOVED |= {"_claims.accumulator": (), "_claims.monitor": ()}
 _RENAMED = {
     "_estimators.forest.predictors.CertifiedAverage": "CertifiedForest",
     "_estimators.forest.predictors.CertifiedVote": "CertifiedForest",
@@ -34,8 +38,6 @@ _RENAMED = {
     "_estimators.forest_predictors.CertifiedVote": "CertifiedForest",
     "_estimators.frames._as_polars": "as_polars",
     "_estimators.tabular.frames._as_polars": "as_polars",
-    "_jobs.groups.GroupSums": "Pickled",
-    "_jobs.tally.Tally": "Pickled",
     "_losses.Loss": "Metric",
     "torch._certified._Saved": "Saved",
     "torch._layout.Layout": "Flattening",
@@ -50,6 +52,9 @@ _ATTRIBUTES = {
 }
 # Classes that have changed more, each with the stand-in in this package that migrates it.
 _STAND_INS = {"_estimators.table.Encoding": "estimators.PickledEncoding"}
+# The same by name alone. Any other class of a package that has no successor is only read.
+_STATES = dict.fromkeys(("Certificate", "Audit", "Leaderboard"), "Result")
+_STATES |= {"Accumulator": "Accumulator", "Monitor": "Monitor", "Recipe": "Attributes"}
 
 
 def install() -> None:
@@ -57,10 +62,10 @@ def install() -> None:
     sys.meta_path.insert(0, _Finder())
 
 
-def _packages_for(module: str) -> Sequence[str]:
+def _packages_for(module: str) -> Sequence[str] | None:
     package, _, inner = module.partition(".")
-    found = _MOVED.get(".".join(inner.split(".")[:2])) or _GONE.get(inner.partition(".")[0], ())
-    return found if package == "pacbayes" else ()
+    found = _MOVED.get(".".join(inner.split(".")[:2]), _GONE.get(inner.partition(".")[0]))
+    return found if package == "pacbayes" else None
 
 
 def _find(old_module: str, name: str) -> object:
@@ -68,8 +73,12 @@ def _find(old_module: str, name: str) -> object:
     if old in _STAND_INS:
         module, name = _STAND_INS[old].split(".")
         return getattr(import_module(f"pacbayes._legacy.{module}"), name)
-    name = _RENAMED.get(old, name)
-    for package in () if name.startswith("__") else _packages_for(old_module):
+    name, packages = _RENAMED.get(old, name), _packages_for(old_module)
+    if name not in _STATES and name in sys.modules["pacbayes"].__all__ and name[0] != "_":
+        return getattr(sys.modules["pacbayes"], name)
+    if name in _STATES or (not packages and name[0].isupper()):
+        return getattr(import_module("pacbayes._legacy.states"), _STATES.get(name, "Attributes"))
+    for package in () if name.startswith("__") else packages or ():
         root = import_module(f"pacbayes.{package}")
         for entry in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
             if name in (members := vars(import_module(entry.name))):
@@ -109,7 +118,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not _packages_for(name):
+        if _packages_for(name) is None:
             return None
         spec: Any = PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
         spec.loader = _Loader(spec.loader)

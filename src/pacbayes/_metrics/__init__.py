@@ -8,7 +8,7 @@ from pacbayes._errors import InputError
 from pacbayes._metrics import classes, numbers, probabilities
 from pacbayes._metrics.metric import Metric, Settings
 
-__all__ = ["METRICS", "Metric", "canonical", "metric_named"]
+__all__ = ["BY_CLASS", "IN_UNITS", "METRICS", "Metric", "canonical", "metric_named"]
 
 METRICS: dict[str, Callable[[Settings], Metric]] = {
     "accuracy": classes.accuracy,
@@ -33,7 +33,10 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "error": numbers.error,
     "within": numbers.within,
 }
-_WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "brier"}
+# Those that are about one class, and those that are no shares.
+BY_CLASS = ("recall", "specificity", "precision", "npv", "f1", "selection-rate", "answered-error")
+IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss")
+_WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc"}
 
 # The names of losses elsewhere in this package, scikit-learn's, and other common ones.
 _SPELLINGS = {
@@ -44,7 +47,7 @@ _SPELLINGS = {
     "precision": "ppv",
     "answered-error": "selective-risk selective-error",
     "auc": "roc-auc auroc",
-    "brier": "brier-score-loss",
+    "brier@sum": "brier-score-loss brier-score",
     "log-loss": "log logloss cross-entropy",
     "mae": "absolute mean-absolute-error",
     "mse": "squared mean-squared-error",

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats
-from pacbayes._results import Side
+from pacbayes._numerics.types import Bools, Floats, Side
 
 Column: TypeAlias = NDArray[Any]
 
@@ -51,6 +50,10 @@ class Condition:
     reads: Literal["truth", "prediction", "both"]
 
 
+def _as_given(_: Column, values: Column) -> Floats:
+    return values
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metric:
     """``values(truth, prediction)`` lies in ``range``, and the metric is a ``summary`` of those.
@@ -67,12 +70,13 @@ class Metric:
     summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; or "quantile", at
         ``level``.
     root : whether a certificate also shows the square root.
+    floored : whether a value at the worst end of the range has been clipped to it.
     constant : the best constant prediction, given targets and their weights.
     """
 
     quantity: str
-    takes: Literal["classes", "numbers", "probabilities", "scores"]
-    values: Callable[[Column, Column], Floats]
+    takes: Literal["classes", "numbers", "probabilities", "scores", "values"]
+    values: Callable[[Column, Column], Floats] = _as_given
     range: tuple[float, float] = (0.0, 1.0)
     better: Literal["lower", "higher"] | None = "lower"
     binary: bool = False
@@ -81,6 +85,7 @@ class Metric:
     summary: Literal["mean", "class-mean", "auc", "quantile"] = "mean"
     level: float = 0.5
     root: bool = False
+    floored: bool = False
     constant: Callable[[Column, Floats], Any] | None = None
 
     @property

@@ -13,11 +13,19 @@ DEFAULT_FLOOR = 1e-3
 
 
 def brier(settings: Settings) -> Metric:
-    """(p - y)^2. With a column for each class, half the sum over them: the same, for two."""
+    """(p - y)^2. With a column for each class, half the sum over them: the same, for two.
+
+    brier@sum is scikit-learn's, which is the whole sum for three classes or more.
+    """
+    if settings.parameter not in (None, "sum"):
+        raise InputError("brier takes nothing after an @ but sum. Write brier or brier@sum.")
+    many = (settings.columns or 0) > 2
+    scale = 2.0 if many and settings.parameter else 1.0
     return Metric(
-        quantity="Brier score" + (" (halved)" if (settings.columns or 0) > 2 else ""),
+        quantity="Brier score" + (" (halved)" if many and scale == 1 else ""),
         takes="probabilities",
-        values=_squared if settings.columns is None else _half_squared_distance,
+        values=_squared if settings.columns is None else partial(_squared_distance, scale),
+        range=(0.0, scale),
         constant=partial(_frequencies, settings.columns),
     )
 
@@ -36,27 +44,24 @@ def log_loss(settings: Settings) -> Metric:
         takes="probabilities",
         values=partial(_log, floor, settings.columns is not None),
         range=(0.0, -math.log(floor)),
+        floored=True,
         constant=partial(_frequencies, settings.columns),
     )
 
 
 def auc(_: Settings) -> Metric:
     """The chance that a positive row outscores a negative one. A tie counts a half."""
-    return Metric(quantity="AUC", takes="scores", values=_score, better="higher", summary="auc")
-
-
-def _score(_: Column, scores: Column) -> Floats:
-    return scores
+    return Metric(quantity="AUC", takes="scores", better="higher", summary="auc")
 
 
 def _squared(truth: Column, chance: Column) -> Floats:
     return np.asarray(np.square(truth - chance))
 
 
-def _half_squared_distance(truth: Column, chances: Column) -> Floats:
+def _squared_distance(scale: float, truth: Column, chances: Column) -> Floats:
     errors = np.array(chances, dtype=np.float64)
     errors[np.arange(len(truth)), truth.astype(np.intp)] -= 1
-    return np.asarray(np.minimum(np.square(errors).sum(axis=1) / 2, 1.0))
+    return np.asarray(scale * np.minimum(np.square(errors).sum(axis=1) / 2, 1.0))
 
 
 def _log(floor: float, by_column: bool, truth: Column, chances: Column) -> Floats:

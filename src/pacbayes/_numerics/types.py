@@ -1,6 +1,6 @@
 """Array types shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+Side: TypeAlias = Literal["upper", "lower"]  # Of a bound.
 
 # What a broadcasting function returns: a float for scalar arguments, otherwise a float64 array.
 # Overloads cannot say that for half a dozen arguments, and a union would burden every caller.

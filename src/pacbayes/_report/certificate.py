@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from pacbayes._report.margin import margin_parts
 from pacbayes._results import Certificate
 from pacbayes._results.certificate import observed
 
@@ -103,3 +102,14 @@ def _forecasts(certificate: Certificate) -> list[tuple[str, str]]:
             bound = scope.bound(loss)
             rows.append((f"{certificate.n * factor:,}", scope.digits(bound, empirical)))
     return rows
+
+
+def margin_parts(certificate: Certificate) -> list[tuple[str, float]]:
+    """Labelled parts of the margin on [0, 1]: how far the bound falls as each cause is removed."""
+    finding = certificate.evidence.prove(certificate.method, certificate.delta)
+    parts, level = [], finding.bound
+    for label, lower in certificate.evidence.causes(finding, certificate.delta):
+        lower = min(max(lower, finding.empirical), level)
+        parts.append((label, level - lower))
+        level = lower
+    return [(label, size) for label, size in reversed(parts) if size > 1e-9 * finding.bound]

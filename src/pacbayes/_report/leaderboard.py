@@ -5,7 +5,7 @@ from typing import Any
 
 from pacbayes._report.intervals import Axis
 from pacbayes._results import Leaderboard
-from pacbayes._results.leaderboard import wording
+from pacbayes._results import board as wording
 
 _TASKS_A_TABLE = 7
 _NAMED_ROWS = 60
@@ -41,12 +41,16 @@ def _tables(board: Leaderboard) -> list[dict[str, Any]]:
     low, high = board.scope.range
     worst = low if board.scope.side == "lower" else high
     width = -(-count // -(-count // _TASKS_A_TABLE)) if count else 1
+
+    def shade(observed: float | None) -> float:
+        return 0.0 if observed is None else abs(observed - worst) / (high - low)
+
     return [
         {
             "tasks": board.models[0].tasks[start : start + width],
             "rows": [
                 [
-                    (*wording.figures(task, places), abs(task.observed - worst) / (high - low))
+                    (*wording.figures(task, places), shade(task.observed))
                     for task in model.tasks[start : start + width]
                 ]
                 for model in board.models

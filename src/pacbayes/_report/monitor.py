@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from pacbayes._monitor import wording
+from pacbayes._monitor.state import History
 from pacbayes._report.intervals import Axis
-from pacbayes._results.monitor import wording
-from pacbayes._results.monitor.state import History
 
 _MOST_CHARTS = 24
 _MOST_POINTS = 300

@@ -5,6 +5,7 @@ A learner scales its losses to [0, 1], builds one kind of evidence, describes th
 """
 
 from pacbayes._results.audit.audit import Audit
+from pacbayes._results.board import Leaderboard
 from pacbayes._results.certificate import Certificate, issue, require
 from pacbayes._results.evidence import (
     Evidence,
@@ -18,8 +19,7 @@ from pacbayes._results.evidence import (
     VoteEvidence,
     Wager,
 )
-from pacbayes._results.leaderboard.board import Leaderboard
-from pacbayes._results.records import DataFile, Provenance, Recipe
+from pacbayes._results.records import DataFile, Provenance
 from pacbayes._results.result import Result, annotate
 from pacbayes._results.scope import Scope, Side
 from pacbayes._results.verify import disagreements
@@ -36,7 +36,6 @@ __all__ = [
     "MonteCarlo",
     "PosteriorEvidence",
     "Provenance",
-    "Recipe",
     "RecursiveEvidence",
     "RecursiveStage",
     "Result",

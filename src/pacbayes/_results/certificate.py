@@ -1,25 +1,86 @@
 """The certificate of one claim, and the one place where evidence becomes one."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
+from pacbayes._numerics.checks import check_non_negative
+from pacbayes._numerics.rounding import digits_down, digits_up
 from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
-from pacbayes._results import formats
-from pacbayes._results.comparison import Comparison, restriction
+from pacbayes._results.budget import take
 from pacbayes._results.display import Summary
 from pacbayes._results.evidence import Evidence, PolicyPosteriorEvidence, PosteriorEvidence
 from pacbayes._results.evidence.base import Picked
 from pacbayes._results.gate import Requirement, strictness, verdict
-from pacbayes._results.premises import delta_warnings, premises
 from pacbayes._results.records import Assumptions, Profile, Provenance
-from pacbayes._results.result import Result
-from pacbayes._results.scope import Scope, Side, significant_digits
+from pacbayes._results.result import Result, premises
+from pacbayes._results.scope import Population, Scope, Side, confidence, significant_digits
 from pacbayes._results.verify import differences
+
+Verdict: TypeAlias = Literal["better", "worse", "within tolerance", "undecided"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """A two-sided interval on the first model minus the second, at half of delta a side.
+
+    The verdict is about the first model. It and the certificate's one-sided bound each hold on
+    their own. ``reverse`` is the evidence about the second minus the first.
+    """
+
+    verdict: Verdict
+    lower: float
+    upper: float
+    tolerance: float | None
+    reverse: Evidence = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        evidence: Evidence,
+        reverse: Evidence,
+        scope: Scope,
+        method: str,
+        delta: float,
+        tolerance: float | None,
+    ) -> Self:
+        half = take("each side", delta, parts=2).each
+        ours, theirs = (scope.bound(each.prove(method, half).bound) for each in (evidence, reverse))
+        lower, upper = sorted([ours, 0.0 - theirs])
+        worst, best = (ours, -theirs) if scope.side == "upper" else (-ours, theirs)
+        verdict: Verdict = "better" if worst < 0 else "worse" if best > 0 else "undecided"
+        if tolerance is not None and max(-lower, upper) <= check_non_negative(
+            tolerance, "tolerance"
+        ):
+            verdict = "within tolerance"
+        return cls(verdict=verdict, lower=lower, upper=upper, tolerance=tolerance, reverse=reverse)
+
+    def sentence(self, scope: Scope, delta: float) -> str:
+        """The verdict, with whatever restricts it."""
+        digits = significant_digits(max(-self.lower, self.upper), (self.lower + self.upper) / 2)
+        said: str = self.verdict
+        if self.verdict == "within tolerance":
+            said = f"within the tolerance of {self.tolerance:g}"
+        return (
+            f"Verdict on the first model{restriction(scope)}: {said}. Taken two-sided, with "
+            f"{confidence(delta)} confidence, the difference lies between "
+            f"{digits_down(self.lower, digits)} and {digits_up(self.upper, digits)}."
+        )
+
+
+def restriction(scope: Scope) -> str:
+    """The words that keep a verdict from saying more than the claim."""
+    parts = [
+        *(["on rows without a gap"] if scope.dropped is not None else []),
+        *(["after clipping"] if scope.clipped is not None else []),
+        *([f"where {' and '.join(scope.where)}"] if scope.where else []),
+    ]
+    return f" ({'; '.join(parts)})" if parts else ""
+
 
 _VACUOUS = "The bound is vacuous: it is the worst value that the range allows."
 _UNKNOWN = Provenance()
@@ -38,12 +99,15 @@ class Certificate(Result):
     delta, method : the probability that the claim is false, and the bound that was used.
     vacuous : whether the bound is the worst end of the range, and so says nothing.
     baseline : the observed loss of a constant predictor, where there is one.
-    warnings : signs in the data that an assumption may not hold. Each is text with a ``code``.
+    passed : whether it met its requirements, or None. A result that did not is false.
+    warnings : the signs that were overruled with ``assume``. Each is text with a ``code``.
     comparison : after `compare`, the two-sided ``verdict``, ``lower`` and ``upper``.
     scope, budget, assumptions, provenance, profile, evidence : as in the JSON schema.
     """
 
+    __module__ = "pacbayes"
     _EVIDENCE = ("evidence", "_reverse")
+    _FIGURES = ("delta", "bound", "empirical", "side", "baseline", "method")
     _WORDING = ("scope",)
 
     kind: Literal["certificate"] = field(default="certificate", repr=False)
@@ -79,6 +143,13 @@ class Certificate(Result):
     def _reverse(self) -> Evidence | None:
         return self.comparison.reverse if self.comparison else None
 
+    @property
+    def _population(self) -> Population:
+        return self.scope
+
+    def _requiring(self, limits: Iterable[float]) -> "Certificate":
+        return require(self, limits)
+
     def _summary(self) -> Summary:
         constant = [] if self.baseline is None else [("Constant predictor", self.baseline)]
         return Summary(
@@ -98,15 +169,10 @@ class Certificate(Result):
     def _judged(self, one: Requirement) -> str:
         wanted = f"{'at most' if one.side == 'upper' else 'at least'} {one.limit:.15g}"
         figure = self.scope.digits(self.bound, one.limit)
-        line = f"Requirement {'met' if one.status == 'met' else 'NOT met'}: wanted {wanted}, "
-        low, high = self.scope.range
-        outside = (
-            f" Warning: {one.limit:g} lies outside the range {low:g} to {high:g}, so every model "
-            "gets this verdict. Give it in the units of the claim."
-        )
-        return f"{line}certified {figure}.{'' if low <= one.limit <= high else outside}"
+        verdict = "met" if one.status == "met" else "NOT met"
+        return f"Requirement {verdict}: wanted {wanted}, certified {figure}."
 
-    def _disagreements(self) -> list[str]:
+    def _disagreements(self, sentence: Callable[..., str] = Scope.sentence) -> list[str]:
         fresh = issue(
             self.evidence,
             self.scope,
@@ -120,16 +186,13 @@ class Certificate(Result):
         names += ["requirements", "profile"] if fresh.profile else ["requirements"]
         problems = differences(self, fresh, names, origin=self.scope.value(0.0))
         # Figures that agree may still round to different digits, so the stored ones are worded.
-        source, earlier = fresh if problems else self, formats.EARLIER.get(self.format_version)
-        wording = Scope.sentence if earlier is None else earlier.sentence
-        figures = source.bound, source.empirical, self.delta
-        if self.claim != (claim := wording(self.scope, *figures, self.evidence.asides())):
-            problems.append(f"The claim should read: {claim}")
-        return problems
+        source = fresh if problems else self
+        claim = sentence(
+            self.scope, source.bound, source.empirical, self.delta, self.evidence.asides()
+        )
+        return problems + ([] if self.claim == claim else [f"The claim should read: {claim}"])
 
     def _premises(self) -> Sequence[str]:
-        if (earlier := formats.EARLIER.get(self.format_version)) is not None:
-            return list(earlier.assumptions(self.scope, self.method))
         return premises(self.scope, [(self.evidence, self.method)])
 
 
@@ -170,7 +233,7 @@ def issue(
         method=finding.method,
         vacuous=bool(finding.bound >= 1),
         baseline=None if baseline is None else float(baseline),
-        warnings=tuple(dict.fromkeys([*warnings, *delta_warnings(delta)])),
+        warnings=tuple(dict.fromkeys(warnings)),
         scope=scope,
         budget=finding.shares,
         assumptions=Assumptions(

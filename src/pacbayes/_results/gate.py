@@ -17,7 +17,8 @@ class Requirement:
 
     An ``exclusive`` limit is not met by a bound that equals it.
     A certificate has one side only, and so says "not met" where an audit says "refuted" or
-    "undecided". ``rows_needed`` is a forecast of the rows that would settle an undecided one.
+    "undecided". In an audit, ``bound`` is what decided it, whatever the table shows.
+    ``rows_needed`` is a forecast of the rows that would settle an undecided one.
     """
 
     metric: str
@@ -26,6 +27,7 @@ class Requirement:
     limit: float
     exclusive: bool = False
     status: Status = "undecided"
+    bound: float | None = None
     rows_needed: int | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
@@ -48,15 +50,22 @@ def verdict(requirements: Sequence[Requirement], warned: bool, strict: bool) -> 
 
 def strictness(strict: bool, warnings: Sequence[str]) -> list[str]:
     """The line that says why a strict gate fails, if it does."""
-    return (
-        ["NOT passed: the gate is strict, and there is a warning."] if strict and warnings else []
-    )
+    return ["NOT passed: the gate is strict, and rests on --assume."] if strict and warnings else []
 
 
-def check_gate(delta: float, *, gated: bool) -> None:
-    """Refuse a delta that is unusable, or that would make a gate meaningless."""
-    if check_delta(delta) > 0.5 and gated:
+def check_confidence(delta: float) -> None:
+    """Refuse a delta that is unusable, or that was surely meant as a confidence."""
+    if check_delta(delta) > 0.5:
         raise InputError(
-            f"A delta of {delta:g} lets the claim be false more often than true, which is no gate. "
+            f"A delta of {delta:g} lets the claim be false more often than true. "
             "For 95% confidence, pass --delta 0.05."
+        )
+
+
+def check_limit(wanted: Requirement, ends: tuple[float, float], words: str) -> None:
+    """Refuse a limit on which all models get the same verdict. ``ends`` are the metric's."""
+    if wanted.admits(ends[0]) == wanted.admits(ends[1]):
+        raise InputError(
+            f"The requirement {words} is not inside the range {ends[0]:g} to {ends[1]:g}, so no "
+            "model could change its verdict. Give the limit in those units, or a share with a %."
         )

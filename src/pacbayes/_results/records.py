@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
+from pacbayes._data.spec import Spec
 from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._version import __version__
 
-Setting: TypeAlias = str | int | float | bool | None
 _PROFILE_BINS = 32
 
 
@@ -56,62 +56,13 @@ class DataFile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """How a command got its values from the data, so that `verify` can again.
-
-    The fields are the command's options. In a comparison, ``charge`` says what takes the worst
-    value when one model lacks its own: that model's side, or the whole difference. ``sides`` has
-    the name and the number of files of each of the two paths that were compared. With
-    ``choose_threshold``, ``threshold`` is the one that was chosen.
-    """
-
-    loss_columns: tuple[str, ...] = ()
-    score_columns: tuple[str, ...] = ()
-    target: str | None = None
-    predictions: tuple[str, ...] = ()
-    loss: str | None = None
-    quantile: float | None = None
-    floor: float | None = None
-    range: tuple[float, float] | None = None
-    groups: str | None = None
-    missing: str = "refuse"
-    clip: bool = False
-    compare: bool = False
-    reading: tuple[tuple[str, Setting], ...] = ()
-    charge: Literal["side", "difference"] = "side"
-    tolerance: float | None = None
-    where: tuple[str, ...] = ()
-    strata: str | None = None
-    weight: str | None = None
-    max_weight: float | None = None
-    policy: bool = False
-    max_group_size: int | None = None
-    complexity: float = 0.0
-    judge: str | None = None
-    attempts: str | None = None
-    on: tuple[str, ...] = ()
-    sides: tuple[tuple[str, int], ...] = ()
-    metrics: tuple[str, ...] = ()
-    require: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    positive: str | None = None
-    threshold: float | None = None
-    prevalence: float | None = None
-    truth_file: bool = False
-    model_column: str | None = None
-    models: tuple[str, ...] = ()
-    complete: bool = False
-    lower_is_better: bool = False
-    choose_threshold: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
 class Provenance:
     """Where a result came from. ``notes`` say what the reader skipped or interpreted.
 
-    ``issued`` is the date, in UTC. ``data_hash`` identifies values that were given in Python, in
-    whatever order. ``seed`` repeats a run's random draws. ``name`` and ``meta`` are the user's own.
-    ``model_sha256`` is that of the model's file, and ``weights_sha256`` a fixed network's by
+    ``recipe`` is the resolved `Spec` of a result that was made from files. ``issued`` is the date,
+    in UTC. ``data_hash`` identifies values that were given in Python, in whatever order. ``seed``
+    repeats a run's random draws. ``name`` and ``meta`` are the user's own. ``model_sha256`` is that
+    of the model's file, and ``weights_sha256`` a fixed network's by
     `pacbayes.torch.weights_sha256`.
     """
 
@@ -119,7 +70,7 @@ class Provenance:
     data: tuple[DataFile, ...] = ()
     model_sha256: str | None = None
     weights_sha256: str | None = None
-    recipe: Recipe | None = None
+    recipe: Spec | None = None
     notes: tuple[Remark, ...] = ()
     issued: str | None = field(default=None, compare=False)
     data_hash: str | None = None

@@ -1,4 +1,4 @@
-"""What every result has in common: a certificate, an audit or a leaderboard."""
+"""What every result has in common, and the assumptions that follow from its scope and evidence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -8,8 +8,11 @@ from typing import Any, ClassVar, Self, TypeVar
 from pacbayes._remarks import Remark
 from pacbayes._results import display, formats
 from pacbayes._results.budget import Share
+from pacbayes._results.evidence import Evidence
+from pacbayes._results.evidence.base import Picked, independent
 from pacbayes._results.gate import Requirement, verdict
 from pacbayes._results.records import Assumptions, Provenance
+from pacbayes._results.scope import Population
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +22,8 @@ class Result(ABC):
     # The fields that `verify` compares with what the data give: figures, and words.
     _EVIDENCE: ClassVar[Sequence[str]]
     _WORDING: ClassVar[Sequence[str]]
+    _FIGURES: ClassVar[Sequence[str]] = ("delta",)
+    _as_read: ClassVar[dict[str, Any] | None] = None  # Its JSON, if that is in an earlier format.
 
     format_version: int = field(default=formats.FORMAT_VERSION, repr=False)
     kind: str = field(repr=False)
@@ -45,6 +50,13 @@ class Result(ABC):
         """The result as a section for a model card."""
         return display.markdown(self)
 
+    def __bool__(self) -> bool:
+        """False if it has a gate that it did not pass, so that ``assert result`` holds the gate."""
+        return self.passed is not False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_json, (self.to_json(),)
+
     def __str__(self) -> str:
         return display.text(self)
 
@@ -59,6 +71,11 @@ class Result(ABC):
             "declared": self.assumptions.declared,
             "notes": self.provenance.notes,
         }
+
+    @property
+    @abstractmethod
+    def _population(self) -> Population:
+        """The new data that its claims are about."""
 
     @abstractmethod
     def _summary(self) -> display.Summary:
@@ -99,3 +116,58 @@ def annotate(
         assumptions=replace(result.assumptions, checked=(*result.assumptions.checked, *checked)),
         provenance=replace(result.provenance, notes=noted, **provenance),
     )
+
+
+_CHOSEN_BEFORE = Remark(
+    "chosen-beforehand",
+    "The method, delta, any selection of rows and any seed were chosen before the data were seen, "
+    "and this is not the best of several runs.",
+)
+_CODE = Remark(
+    "prefix-code",
+    "The complexity is at least -ln of the predictor's probability under a prior or a prefix code "
+    "that was fixed before these rows were seen.",
+)
+_COMPLETE = Remark(
+    "complete-groups", "Every group so far was complete whenever a certificate was taken."
+)
+
+
+def premises(scope: Population, proofs: Sequence[tuple[Evidence, str]]) -> list[Remark]:
+    """What the user vouches for, given each piece of evidence with its method."""
+    noun = scope.noun
+    found = [one for evidence, method in proofs for one in evidence.assumptions(method, noun)]
+    found = found or [independent(noun)]
+    if scope.pooled:
+        tasks = (
+            f"The {noun} are independent draws, and new {noun} will come from the same mix of "
+            "tasks."
+        )
+        if {method for _, method in proofs} & {
+            "gaffke",
+            "clopper-pearson",
+            "assisted",
+        } or not proofs:
+            tasks += " Each one's task counts as part of its draw, as any other column does."
+        found = [Remark("pooled-tasks", tasks), *(r for r in found if r.code != "independent")]
+    limits = "The range was known before the data were seen, and no future value falls outside it"
+    clipped = " except to be clipped." if scope.clipped is not None else "."
+    found += [Remark("declared-range", limits + clipped), _CHOSEN_BEFORE]
+    for code, name, limit in (
+        ("declared-weight", "weight", scope.max_weight),
+        ("declared-group-size", "group's size", scope.max_group_size),
+    ):
+        if limit is not None:
+            text = f"No {name} can exceed {limit:.15g}, and that was known beforehand."
+            found.append(Remark(code, text))
+    if any(isinstance(evidence, Picked) and evidence.complexity for evidence, _ in proofs):
+        found.append(_CODE)
+    if not proofs or any(method not in evidence.ANYTIME for evidence, method in proofs):
+        stopping = (
+            f"The number of {noun} was fixed beforehand: nobody stopped collecting them when the "
+            "result looked good."
+        )
+        found.append(Remark("fixed-n", stopping))
+    elif scope.population == "groups":
+        found.append(_COMPLETE)
+    return list(dict.fromkeys(found))

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from fractions import Fraction
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_range
 from pacbayes._numerics.rounding import digits_down, digits_up, float_above, float_below, root_up
+from pacbayes._numerics.types import Side as Side
 from pacbayes._remarks import Sign
-
-Side: TypeAlias = Literal["upper", "lower"]
 
 
 @dataclass(frozen=True, kw_only=True)

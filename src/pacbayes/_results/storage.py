@@ -1,10 +1,13 @@
 """Opening a stored result."""
 
+import hashlib
+import html
 from pathlib import Path
 
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, MODEL_FILES
 from pacbayes._results import RESULTS, Result, formats
+from pacbayes._terminal import printable
 
 _LARGEST = 2**29
 
@@ -37,3 +40,16 @@ def load_result(path: Path) -> Result:
             ) from error
         raise InputError(f"{path}: {error}") from error
     return result
+
+
+def identity(result: Result) -> str:
+    """A hash of all that a result says, which its page carries."""
+    return hashlib.sha256(result.to_json().encode()).hexdigest()
+
+
+def is_page_of(page: Path, result: Result) -> bool:
+    """Whether a page is that of the result. One without a hash must at least have its headline."""
+    text = page.read_text(encoding="utf-8", errors="replace")
+    if 'name="result"' in text:
+        return identity(result) in text
+    return printable(result._summary().headline) in html.unescape(text)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pacbayes._errors import InputError
-from pacbayes._results.formats import EARLIER
+from pacbayes._results.formats import FORMAT_VERSION
 from pacbayes._results.gate import verdict
 from pacbayes._results.records import Provenance
 
@@ -39,15 +39,21 @@ class Findings:
 def disagreements(stored: "Result") -> list[str]:
     """Every way in which the result differs from what its evidence proves."""
     try:
-        problems = stored._disagreements()
-        wanted = stored._premises()
+        if stored.format_version == FORMAT_VERSION:
+            problems, wanted = stored._disagreements(), stored._premises()
+        else:
+            from pacbayes._legacy.results import disagreements_and_premises
+
+            problems, wanted = disagreements_and_premises(stored)
     except InputError as error:
         return [f"The evidence supports no bound. {error}"]
     if stored.passed != verdict(stored.requirements, bool(stored.warnings), stored.strict):
         problems.append("The verdict does not follow from the requirements and the warnings.")
+    if stored._population.assumed and not stored.warnings:
+        problems.append("It rests on --assume, and lacks the warning.")
     declared = stored.assumptions.declared
     absent = [one for one in wanted if one not in declared]
-    if not (is_current(stored) or stored.format_version in EARLIER):  # Its words may differ.
+    if not is_current(stored):  # Its words may differ.
         codes = {one.code for one in declared}
         absent = [one for one in absent if getattr(one, "code", None) not in codes]
     return problems + [f"It lacks an assumption: {assumption}" for assumption in absent]
@@ -55,9 +61,8 @@ def disagreements(stored: "Result") -> list[str]:
 
 def is_current(stored: "Result") -> bool:
     """Whether the result says that this release issued it, so that every word must agree."""
-    return (
-        stored.provenance.software == Provenance.software and stored.format_version not in EARLIER
-    )
+    software, version = stored.provenance.software, stored.format_version
+    return (software, version) == (Provenance.software, FORMAT_VERSION)
 
 
 def differences(

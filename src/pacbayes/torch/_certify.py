@@ -16,7 +16,7 @@ from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._remarks import Remark
 from pacbayes._results import MonteCarlo, PosteriorEvidence, RecursiveEvidence, RecursiveStage
-from pacbayes._results.evidence.draw import DrawEvidence
+from pacbayes._results.evidence.posterior import DrawEvidence
 from pacbayes.torch._batches import Data, Index
 from pacbayes.torch._certified import CertifiedNetwork, Rng
 from pacbayes.torch._gaussian import (

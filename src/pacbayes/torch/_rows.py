@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from pacbayes._data.labels import factorise
 from pacbayes._errors import InputError
+from pacbayes._load.arrays import as_labels
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
-from pacbayes._statistics.arrays import as_labels
-from pacbayes._statistics.labels import factorise, gaps_in
 from pacbayes.torch._batches import (
     Batch,
     Data,
@@ -115,13 +115,14 @@ class Groups:
 
     def __init__(self, labels: Any, source: Source) -> None:
         self.given, self.codes = labels is not None, np.arange(len(source.index))
-        if (labels := as_labels(labels, range(source.length))) is not None:
-            if (gaps := gaps_in(labels[source.index])).any():
+        if labels is not None:
+            labels = as_labels(labels, range(source.length))[source.index]
+            if (gaps := labels.gaps).any():
                 raise InputError(
                     f"The row at index {source.index[gaps][0]} has no group. Give every row one; a "
                     "row that stands alone takes a label of its own."
                 )
-            self.codes = factorise(labels[source.index])[0]
+            self.codes = factorise(labels.codes)[0]
         self.sizes = np.bincount(self.codes)
         self.noun: Literal["groups", "rows"] = "groups" if self.given else "rows"
 

@@ -29,7 +29,7 @@ from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark, overruled
 from pacbayes._results import Certificate, PosteriorEvidence, Scope, VoteEvidence, issue
-from pacbayes._results.evidence import vote
+from pacbayes._results.evidence import ensembles
 from pacbayes.posteriors._moments import finite_kl
 
 Range = tuple[float, float]
@@ -205,7 +205,7 @@ def _vote(
     if method in ("tandem", "cantelli"):
         voters = well_overlapping(bags.unseen)
     statistics = VoteStatistics.of(bags.predictions[voters] != codes, bags.unseen[voters])
-    weighings, method = _WEIGHINGS[method], vote.resolve(method)
+    weighings, method = _WEIGHINGS[method], ensembles.resolve(method)
     if not statistics.overlap and method == "best-vote":  # The bags decide this, and not the rows.
         weighings, method = weighings[-1:], "first-order"
     if not statistics.overlap and method != "first-order":

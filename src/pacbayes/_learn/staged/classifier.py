@@ -112,7 +112,7 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         brier, labels, numbers = loss == "brier", check_labels(X, y), check_groups(X, groups)
         classes, positions = np.unique(labels, return_inverse=True)
         asked = {name: getattr(self, name) for name in _AUDIT_OPTIONS}
-        audit = plan_audit(X, labels, by, numbers, **asked)
+        audit = plan_audit(X, labels, by, numbers, **asked, assume=self.assume)
         if audit and brier and self.holdout is None:
             raise InputError(
                 "An audit needs held-out rows. With the Brier score, pass holdout=0.3."

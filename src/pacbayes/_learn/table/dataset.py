@@ -14,11 +14,11 @@ from pacbayes._errors import InputError
 from pacbayes._learn.saved.model import Column, raw_cells
 from pacbayes._learn.table.columns import Category, Notation, measured_rule, shown_notation
 from pacbayes._learn.table.encoding import Encoding, Reading, typed
+from pacbayes._load.naming import range_required
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._read import ReadOptions, Table
 from pacbayes._remarks import Remark
-from pacbayes._statistics.screening import range_required, refuse_outside
 
 _MOST_CLASSES = 1000
 _OPAQUE = (pl.Binary, pl.Object)
@@ -133,12 +133,15 @@ def _numbers(table: Table, target: str, limits: tuple[float, float] | None) -> F
     try:
         values = table.numbers(target, limits[1], limits[0]) if limits else table.numbers(target)
         if limits is None:
-            raise range_required(target, values)
+            raise range_required(table, target)
     except InputError as error:
         raise InputError(f"{error} If the target holds classes, use --classify.") from error
-    column = values[:, None]
-    outside = (column < limits[0]) | (column > limits[1])
-    refuse_outside(column, outside, limits, lambda row, _: table.cell(row, target))
+    if (outside := (values < limits[0]) | (values > limits[1])).any():
+        raise InputError(
+            f"{table.cell(int(outside.argmax()), target)}: {float(values[outside][0])!r} is "
+            f"outside the declared range {limits[0]:.15g} to {limits[1]:.15g}. Correct the value, "
+            "or declare a range that holds every possible one."
+        )
     return values
 
 

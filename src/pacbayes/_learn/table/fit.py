@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from joblib import cpu_count
+from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -55,7 +56,7 @@ class Fitted:
 
 
 def fit_table(
-    table: Table, request: Request, *, save: bool, by: Mapping[str, pl.Series] | None = None
+    table: Table, request: Request, *, save: bool, by: Mapping[str, NDArray[Any]] | None = None
 ) -> Fitted:
     """Train on the table's rows, and certify the result.
 
@@ -66,7 +67,7 @@ def fit_table(
         raise InputError(f"--model {request.model} is for a numeric target. Use --model auto.")
     data = dataset_of(table, request)
     estimator, origin = _estimator(kind, table, data, request), _origin(table, data, request)
-    subgroups = [{name: labels.filter(data.kept) for name, labels in by.items()}] if by else []
+    subgroups = [{name: labels[data.kept] for name, labels in by.items()}] if by else []
     with pace.shown("Training"):
         with pace.part(0.9 if save else 1):
             estimator._fit(data.X, data.y, data.groups, origin, *subgroups)

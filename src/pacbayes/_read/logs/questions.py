@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from pacbayes._diagnostics.columns import is_id_like
+from pacbayes._data.columns import is_id_like
 from pacbayes._numerics.types import Ints
 from pacbayes._read.logs.tables import cells_of, facts_of, frame_of
 from pacbayes._read.table import Table

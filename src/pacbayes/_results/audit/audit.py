@@ -16,10 +16,9 @@ from pacbayes._results.audit.targets import Claim, split_suffix
 from pacbayes._results.budget import Share
 from pacbayes._results.certificate import Certificate, require
 from pacbayes._results.display import Summary
-from pacbayes._results.gate import Requirement, check_gate, verdict
-from pacbayes._results.premises import delta_warnings, premises
+from pacbayes._results.gate import Requirement, verdict
 from pacbayes._results.records import Assumptions, Provenance
-from pacbayes._results.result import Result
+from pacbayes._results.result import Result, premises
 from pacbayes._results.scope import Population
 from pacbayes._results.verify import differences
 
@@ -55,15 +54,18 @@ class Audit(Result):
     ----------
     claims : they hold together if ``metrics`` names any, or if the threshold was chosen. With
         requirements alone each holds on its own, and the verdict holds for them all.
-    passed : whether every requirement is met, or None if there is none.
-    requirements : each with its ``status``: "met", "refuted" or "undecided".
+    passed : whether every requirement is met, or None if there is none. A result that did not
+        pass is false.
+    requirements : each with its ``status``, "met", "refuted" or "undecided", and its ``bound``.
+        They are decided on their own, whatever else is shown.
     choice : the evidence for a threshold that was chosen on these rows, or None.
     positive : the positive class, if there is one.
     certificate : after a classifier's ``fit``, that of its loss, which holds within ``delta`` too.
     n : the number of rows, or of groups.
-    warnings : signs in the data that an assumption may not hold. Each is text with a ``code``.
+    warnings : the signs that were overruled with ``assume``. Each is text with a ``code``.
     """
 
+    __module__ = "pacbayes"
     _EVIDENCE = ("measurements", "n", "effective_n", "picture", "metrics", "requirements", "choice")
     _WORDING = ("predictor", "population", "positive")
 
@@ -98,6 +100,10 @@ class Audit(Result):
         bounds = len(self.claims) * len({one.side for one in self.requirements})
         return bool(self.metrics) or self.choice is not None or bounds == 1
 
+    @property
+    def _population(self) -> Population:
+        return self.population
+
     def to_frame(self) -> Any:
         """A Polars frame with a row for each claim. Its ``to_pandas()`` gives pandas."""
         import polars as pl
@@ -130,13 +136,17 @@ class Audit(Result):
             return self
         return with_certificate(self._apart(), require(self.certificate, limits), self.delta)
 
+    def _table(self) -> Table:
+        """What its own evidence proves."""
+        asked = self.metrics, self.requirements, self.delta, self.n, self.population
+        return _table(self.measurements, *asked, self.choice)
+
     def _disagreements(self) -> list[str]:
         if self.certificate is not None:
             joined = with_certificate(self._apart(), self.certificate, self.delta)
             problems = differences(self, joined, ["requirements", "budget"])
             return problems or self.certificate._disagreements() or self._apart()._disagreements()
-        asked = self.metrics, self.requirements, self.delta, self.n
-        fresh = _table(self.measurements, *asked, self.choice)
+        fresh = self._table()
         found = replace(
             self,
             claims=tuple(fresh.claims.values()),
@@ -145,10 +155,8 @@ class Audit(Result):
         )
         if problems := differences(self, found, ["claims", "budget", "requirements"], floor=1e-12):
             return problems
-        if self.choice is not None:
-            recipe, threshold = self.provenance.recipe, self.choice.threshold
-            if {self.picture.threshold, recipe.threshold if recipe else threshold} != {threshold}:
-                return ["It records a threshold other than the chosen one."]
+        if self.choice is not None and self.picture.threshold not in (None, self.choice.threshold):
+            return ["It records a threshold other than the chosen one."]
         worded = _worded(fresh, self.claims, self.predictor, self.population)
         pairs = zip(self.claims, worded, strict=True)
         return [f"A claim should read: {b.sentence}" for a, b in pairs if a.sentence != b.sentence]
@@ -170,14 +178,15 @@ def issue_audit(
     effective_n: float | None = None,
     picture: Picture | None = None,
     choice: Choice | None = None,
+    positive: str | None = None,
     checked: Iterable[Remark] = (),
     declared: Iterable[Remark] = (),
     warnings: Iterable[Remark] = (),
     provenance: Provenance,
 ) -> Audit:
     """Bound the measurements: together and two-sided, or if no ``metrics`` are named, as a gate."""
-    table = _table(measurements, metrics, requirements, delta, n, choice)
-    warned = tuple(dict.fromkeys([*warnings, *delta_warnings(delta)]))
+    table = _table(measurements, metrics, requirements, delta, n, population, choice)
+    warned = tuple(warnings)
     assumed = dict.fromkeys([*_premises(measurements, population), *declared])
     return Audit(
         delta=float(delta),
@@ -196,21 +205,20 @@ def issue_audit(
         picture=picture or Picture(),
         measurements=tuple(measurements),
         choice=choice,
+        positive=positive,
     )
 
 
 def with_certificate(audit: Audit, certificate: Certificate, delta: float) -> Audit:
     """Both as one result at ``delta``, which must be at least the sum of theirs."""
     requirements = (*audit.requirements, *certificate.requirements)
-    warnings = tuple(dict.fromkeys([*audit.warnings, *delta_warnings(delta)]))
     share = Share(f"the certificate of the {certificate.scope.quantity}", certificate.delta)
     return replace(
         audit,
         delta=float(delta),
         certificate=certificate,
         requirements=requirements,
-        warnings=warnings,
-        passed=verdict(requirements, bool(warnings), audit.strict),
+        passed=verdict(requirements, bool(audit.warnings), audit.strict),
         budget=(share, *audit.budget),
     )
 
@@ -221,18 +229,21 @@ def _table(
     requirements: Sequence[Requirement],
     delta: float,
     n: int,
+    population: Population,
     choice: Choice | None,
 ) -> Table:
-    check_gate(delta, gated=bool(requirements))
     if not (measurements and (metrics or requirements)):
         raise InputError("There is nothing to audit. Name a metric or a requirement.")
     for one in measurements:
         one.check()
     if choice is not None:
         return chosen_table(choice, measurements, metrics, requirements, float(delta), n)
-    if metrics:
-        return joint_table(measurements, metrics, requirements, float(delta), n)
-    return gate_table(measurements, requirements, float(delta), n)
+    if not requirements:
+        return joint_table(measurements, metrics, float(delta))
+    gate = gate_table(measurements, requirements, float(delta), n, refutable=not population.charged)
+    if not metrics:
+        return gate
+    return replace(joint_table(measurements, metrics, float(delta)), requirements=gate.requirements)
 
 
 def _worded(

@@ -36,6 +36,7 @@ class Choice:
     ``subgroups``. ``flagged`` counts those at or above the threshold. There is a route for each
     walk. ``others`` measures the rows other than one whose score is the threshold. Without a
     threshold, ``promising`` says whether the observed values met the requirements at some.
+    If it ``shares_delta``, any intervals take a part of the requirements' delta.
     """
 
     threshold: float | None
@@ -46,31 +47,35 @@ class Choice:
     routes: tuple[Route, ...] = ()
     others: tuple[Measurement, ...] = field(default=(), repr=False)
     promising: bool = True
+    shares_delta: bool = False
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How delta is spent: an equal part on each walk, on the ``rest``, and on any named metrics.
+    """How delta is spent: an equal part on each walk, and on the ``rest`` of the requirements.
 
-    The last two are split over the rows. Each row's score is a fixed threshold to all the others.
+    That last part is split over the rows: each row's score is a fixed threshold to all the others.
+    So is the delta of any intervals, which hold on their own.
     """
 
     walks: list[Walk]
     rest: list[Requirement]
     each: float
+    for_intervals: float
     budget: list[Share]
 
     @classmethod
     def of(
         cls, choice: Choice, requirements: Sequence[Requirement], delta: float, *, metrics: bool
     ) -> Self:
+        shared_with_metrics = metrics and choice.shares_delta
         totals = as_array(choice.totals, 1 + len(choice.subgroups))
         together: dict[object, list[Requirement]] = {}
         for one in requirements:
             found = hazard_of(one)
             kind = found and (found[0] == "impurity", found[1], is_about_subgroups(one))
             together.setdefault(kind, []).append(one)
-        part = Fraction(1, len(together) + metrics)
+        part = Fraction(1, len(together) + shared_with_metrics)
         rest = together.pop(None, [])
         budget = [
             take(f"a walk along the thresholds, for {_listed(own)}", delta, part)
@@ -82,13 +87,14 @@ class Plan:
             for own, share in zip(together.values(), budget, strict=True)
         ]
         by_row = take("", delta, part, int(totals[0].sum()))
-        subjects = [_listed(rest), "the intervals" if metrics else ""]
+        subjects = [_listed(rest), "the intervals" if shared_with_metrics else ""]
         budget += [
             replace(by_row, purpose=f"{subject}, with each row's score as the threshold")
             for subject in subjects
             if subject
         ]
-        return cls(walks, rest, by_row.each, budget)
+        intervals = by_row if shared_with_metrics else take("", delta, parts=by_row.parts)
+        return cls(walks, rest, by_row.each, intervals.each, budget)
 
     def rest_is_met(self, others: Sequence[Measurement]) -> bool:
         """To pass them all is to pass any that is false, so they need no split."""
@@ -127,14 +133,15 @@ def chosen_table(
     met = choice.threshold is not None and _is_certified(choice, plan, measurements, bool(metrics))
     intervals: dict[object, Claim] = {}
     if met and metrics:
-        joint = joint_table(choice.others, metrics, [], plan.each, rows)
+        joint = joint_table(choice.others, metrics, plan.for_intervals)
         intervals = {target.key: claim for target, claim in joint.claims.items()}
 
     def claim(target: Target) -> Claim:
         def limit(side: Side) -> float:
             found = [target.ends[side == "upper"]]
             found += [getattr(intervals[target.key], side)] if target.key in intervals else []
-            found += [r.limit for r in requirements if met and _bounds(r, target, side)]
+            if met and (choice.shares_delta or target.key not in intervals):
+                found += [one.limit for one in requirements if _bounds(one, target, side)]
             return min(found) if side == "upper" else max(found)
 
         return target.claim(limit)
@@ -142,7 +149,10 @@ def chosen_table(
     keys = {*intervals, *(target.key for target in required)}
     shown = [t for t in targets if t.key in keys or (not t.suffix and not intervals)]
     status: Literal["met", "undecided"] = "met" if met else "undecided"
-    judged = [replace(one, status=status, rows_needed=None) for one in requirements]
+    judged = [
+        replace(one, status=status, bound=one.limit if met else None, rows_needed=None)
+        for one in requirements
+    ]
     return Table({target: claim(target) for target in shown}, plan.budget, judged)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from itertools import product
 
 from pacbayes._errors import InputError
 from pacbayes._results.audit import subgroups
@@ -35,9 +36,7 @@ class Table:
 def joint_table(
     measurements: Sequence[Measurement],
     names: Sequence[str],
-    requirements: Sequence[Requirement],
     delta: float,
-    rows: int,
 ) -> Table:
     """Two-sided claims that hold together.
 
@@ -55,12 +54,7 @@ def joint_table(
         family = _Family(own, suffixes, delta, Fraction(1, len(families)))
         claims |= family.claims()
         budget += family.budget
-    judged = []
-    for one in requirements:
-        target = target_of(list(claims), one)
-        ours, theirs = (getattr(claims[target], side) for side in (one.side, other_side(one.side)))
-        judged.append(_judged(one, target, ours, theirs, rows))
-    return Table(claims, budget, judged)
+    return Table(claims, budget, [])
 
 
 def gate_table(
@@ -68,11 +62,13 @@ def gate_table(
     requirements: Sequence[Requirement],
     delta: float,
     rows: int,
+    *,
+    refutable: bool = True,
 ) -> Table:
     """Only the sides that the requirements need, each at the whole of delta.
 
     If any requirement is false, to pass them all is to pass that one. To refute one of several
-    does need a split.
+    does need a split, and says nothing of the model if missing values were taken as the worst.
     """
     whole = take("each bound on its own: to pass them all is to pass any that is false", delta)
     each, claims, judged = take("", delta, parts=len(requirements)).each, {}, []
@@ -84,18 +80,21 @@ def gate_table(
     for one in requirements:
         target = target_of(list(claims), one)
         ours = getattr(claims[target], one.side)
-        theirs = ours if one.admits(ours) else target.limit(other_side(one.side), each)
+        theirs = target.ends[one.side == "lower"]
+        if refutable and not one.admits(ours):
+            theirs = target.limit(other_side(one.side), each)
         judged.append(_judged(one, target, ours, theirs, rows))
     return Table(claims, [whole], judged)
 
 
 def targets_of(measurements: Sequence[Measurement]) -> list[Target]:
     """For each metric: all rows, each subgroup, the worst, and the gap."""
-    metrics: dict[str, list[Measurement]] = {}
-    for one in measurements:
-        metrics.setdefault(one.metric, []).append(one)
+    metrics: dict[str, dict[object, Measurement]] = {}
+    for one in sorted(measurements, key=lambda one: not one.listing):  # A class may be named too.
+        metrics.setdefault(one.metric, {}).setdefault(one.key, one)
     targets = []
-    for own in metrics.values():
+    for metric in dict.fromkeys(one.metric for one in measurements):
+        own = sorted(metrics[metric].values(), key=lambda one: one.column is not None)
         parts = tuple(one for one in own if one.column is not None)
         targets += [Target((one,)) for one in own]
         targets += [Target(parts, suffix) for suffix in SUFFIXES if parts]
@@ -135,7 +134,9 @@ class _Family:
         self._limits: dict[tuple[object, Side], float] = {}
         for members, rows, fraction in lots:
             self.budget.append(share := take(f"{name}, {rows}", delta, fraction, 2 * len(members)))
-            self._limits |= {(m.key, s): m.limit(s, share.each) for m in members for s in _SIDES}
+            for member, side in product(members, _SIDES):
+                limit = member.listed_limit(side, share.delta / 2, len(members))
+                self._limits[member.key, side] = limit
         gaps = 2 * len({one.metric for one in own})
         self._gap = take(f"{name}, the gap", delta, part, gaps) if own_gap else None
         self.budget += [self._gap] if self._gap else []
@@ -162,6 +163,7 @@ class _Family:
 
 def _judged(one: Requirement, target: Target, ours: float, theirs: float, rows: int) -> Requirement:
     """``ours`` is the bound on the side that can meet it, and ``theirs`` that on the other."""
+    one = replace(one, bound=ours)
     if one.admits(ours) or not one.admits(theirs):
         return replace(one, status="met" if one.admits(ours) else "refuted", rows_needed=None)
     factor = growth(target, one, ours, theirs)

@@ -12,7 +12,9 @@ from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_count, check_inside_unit
 from pacbayes._numerics.rounding import float_above, float_below, round_down, round_up
 from pacbayes._numerics.types import Floats
+from pacbayes._results.budget import take
 from pacbayes._results.evidence import Evidence
+from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.scope import Side
 from pacbayes.bounds._holdout import quantile_rank
 
@@ -69,7 +71,9 @@ class Measurement:
     With that mean scaled to [0, 1], ``above`` is evidence about it and ``below`` about 1 minus it.
     Both are None if no row counts. Metrics of one ``family``, such as each class's recall, share a
     part of delta. ``asked`` is the name as the user spelled it. ``subgroup`` is a label in
-    ``column``, and ``condition`` the words that say which of its rows count.
+    ``column``, and ``condition`` the words that say which of its rows count. ``observation``
+    stands in for the population's, where a subgroup's differs. It has a ``listing`` if the rows
+    decide the list that it is on. A bound over all subgroups splits delta over so many ``columns``.
     """
 
     metric: str
@@ -88,6 +92,9 @@ class Measurement:
     above: Evidence | None = field(default=None, repr=False)
     below: Evidence | None = field(default=None, repr=False)
     ranks: Ranks | None = field(default=None, repr=False)
+    observation: str = ""
+    listing: Listing | None = None
+    columns: int = 1
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -102,6 +109,18 @@ class Measurement:
     def ends(self) -> tuple[float, float]:
         """The least and the greatest value that the metric can have."""
         return self.in_units(0.0, "lower"), self.in_units(1.0, "upper")
+
+    def listed_limit(self, side: Side, delta: float, together: int = 0) -> float:
+        """A bound for a member of a list, such as a column's subgroups.
+
+        The worst of the members' bounds holds for them all, but for a chance of delta. Or each
+        holds for its own member, if they are to hold for so many ``together``.
+        """
+        evidence = self.above if side == "upper" else self.below
+        if self.listing is None or evidence is None:
+            return self.limit(side, take("", delta, parts=together or 1).each)
+        bound = self.listing.bound(evidence, self.method, delta, together)
+        return self.in_units(bound if side == "upper" else 1 - Fraction(bound), side)
 
     def limit(self, side: Side, delta: float) -> float:
         """A bound on that side which fails with probability at most delta."""

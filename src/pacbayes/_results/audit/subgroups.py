@@ -29,7 +29,7 @@ def worst_of(parts: Sequence[Measurement], values: Sequence[float]) -> float:
 
 def worst_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
     """A bound on the metric of the worst subgroup."""
-    limit = _whole(delta) if side == parts[0].guarded_side else _split(parts, delta, 1)
+    limit = _worst(delta) if side == parts[0].guarded_side else _each(parts, delta)
     return worst_of(parts, [limit(part, side) for part in parts])
 
 
@@ -41,13 +41,13 @@ def observed_gap(parts: Sequence[Measurement]) -> float | None:
 def gap_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
     """A bound on the largest difference between two subgroups of one column."""
     if not are_proportions(parts):
-        halves = _whole(take("", delta, parts=2).each)
-        return gap_from(parts, side, halves if side == "upper" else _split(parts, delta, 2))
+        half = take("", delta, parts=2).each
+        return gap_from(parts, side, _worst(half) if side == "upper" else _each(parts, half))
     columns, scaled = by_column(parts), 0.5  # A difference d of proportions is scaled as (1 + d)/2.
     if side == "upper":
         scaled = 1.0 if _lacks_a_pair(parts) else scaled
         for high, low in sorted(_pairs(parts), key=lambda pair: -_promise(*pair)):
-            scaled = _difference(high, low, delta, floor=scaled)
+            scaled = _difference(high, low, take("", delta, parts=high.columns).each, floor=scaled)
         return _width(parts[0]) * min(2 * scaled - 1, 1.0)
     for own in (own for own in columns if len(own) > 1):
         each = take("", delta, parts=len(columns) * len(own) * (len(own) - 1)).each
@@ -69,7 +69,8 @@ def gap_from(parts: Sequence[Measurement], side: Side, limit: Limit) -> float:
 
 def are_proportions(parts: Sequence[Measurement]) -> bool:
     """Whether the subgroups' counts are independent binomials, by the metric's definition."""
-    return all(part.method == "clopper-pearson" and part.range == (0, 1) for part in parts)
+    exact = all(part.method == "clopper-pearson" and part.range == (0, 1) for part in parts)
+    return exact and not any(part.listing for part in parts)
 
 
 def _lacks_a_pair(parts: Sequence[Measurement]) -> bool:
@@ -77,16 +78,16 @@ def _lacks_a_pair(parts: Sequence[Measurement]) -> bool:
     return any(len(own) < 2 for own in by_column(parts))
 
 
-def _whole(delta: float) -> Limit:
-    return lambda part, side: part.limit(side, delta)
+def _worst(delta: float) -> Limit:
+    """Limits of which each column's worst holds for all its subgroups."""
+    return lambda part, side: part.listed_limit(side, take("", delta, parts=part.columns).each)
 
 
-def _split(parts: Sequence[Measurement], delta: float, sides: int) -> Limit:
+def _each(parts: Sequence[Measurement], delta: float) -> Limit:
     """Limits that hold together: delta is split over the columns, and then their subgroups."""
     sizes = {own[0].column: len(own) for own in by_column(parts)}
-    return lambda part, side: part.limit(
-        side, take("", delta, parts=sides * len(sizes) * sizes[part.column]).each
-    )
+    share = take("", delta, parts=len(sizes)).each
+    return lambda part, side: part.listed_limit(side, share, sizes[part.column])
 
 
 def _pairs(parts: Sequence[Measurement]) -> Iterator[tuple[Measurement, ...]]:

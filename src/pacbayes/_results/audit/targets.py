@@ -59,7 +59,8 @@ class Target:
             return subgroups.gap_limit(self.parts, side, delta)
         if self.suffix == "-worst":
             return subgroups.worst_limit(self.parts, side, delta)
-        return self.parts[0].limit(side, delta)
+        (part,) = self.parts  # One of each class's metrics is listed, and not named.
+        return (part.limit if part.family == part.metric else part.listed_limit)(side, delta)
 
     def claim(self, limit: Callable[[Side], float], sides: Sequence[Side] = ()) -> Claim:
         """The claim with these limits, on the given sides only if any are given."""

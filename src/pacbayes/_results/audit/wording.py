@@ -20,6 +20,10 @@ ONE_AT_A_TIME = (
     "Each bound holds on its own, and they are not claimed together. The verdict holds for all the "
     "requirements at once."
 )
+GATE_APART = (
+    "The requirements are decided on their own, by one-sided bounds, so those may be narrower than "
+    "the table's. The verdict and the table each hold with the stated confidence."
+)
 _TOO_FEW = (
     "Some thresholds meet the requirements on these rows, but none by enough to rule out chance. "
     "More rows, or a looser limit, may certify one."
@@ -42,6 +46,8 @@ def sentence(target: Target, claim: Claim, predictor: str, population: Populatio
         target.parts[0],
         " or ".join(repr(c[0].column) for c in by_column(target.parts)),
     )
+    if first.observation and not target.suffix:
+        population = replace(population, observation=first.observation)
     subject = f"The {first.quantity} of {predictor} on {population.covers(first.condition)}"
     if target.suffix == "-gap":
         subject = (
@@ -74,12 +80,13 @@ def summary(audit: "Audit") -> Summary:
     facts = [(f"{population.noun.capitalize()} counted", f"{audit.n:,}")]
     if audit.effective_n is not None:
         facts.append(("Effective number", f"{audit.effective_n:,.0f}"))
+    apart = [GATE_APART] if audit.metrics and any(r.bound for r in audit.requirements) else []
     summary = Summary(
         title="Audit",
         headline=_headline(audit),
         table=_table(audit),
         facts=facts,
-        findings=[*_legend(audit), *([] if audit._is_joint else [ONE_AT_A_TIME])],
+        findings=[*_legend(audit), *([] if audit._is_joint else [ONE_AT_A_TIME]), *apart],
         gate=[
             *(_judged(audit, one) for one in audit.requirements),
             *strictness(audit.strict, audit.warnings),
@@ -209,8 +216,16 @@ def _legend(audit: "Audit") -> list[str]:
     return lines
 
 
+def gate_claim(audit: "Audit", one: Requirement) -> Claim:
+    """The claim that a requirement is about, with the bound that decided it."""
+    claim, bound = audit[one.metric, one.subgroup], one.bound
+    if bound is None:
+        return claim
+    return replace(claim, upper=bound) if one.side == "upper" else replace(claim, lower=bound)
+
+
 def _judged(audit: "Audit", one: Requirement) -> str:
-    claim = audit[one.metric, one.subgroup]
+    claim = gate_claim(audit, one)
     certified = (
         f"at most {upper_digits(claim)}"
         if one.side == "upper"

@@ -7,16 +7,18 @@ from pacbayes._legacy.judge import JudgeEvidence
 from pacbayes._results.evidence.auc import AucEvidence
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
-from pacbayes._results.evidence.draw import DrawEvidence
+from pacbayes._results.evidence.ensembles import StagedBlock, StagedEvidence, VoteEvidence
 from pacbayes._results.evidence.judge import AssistedEvidence
 from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
-from pacbayes._results.evidence.posterior import MonteCarlo, PosteriorEvidence, Wager
-from pacbayes._results.evidence.recursive import RecursiveEvidence, RecursiveStage
-from pacbayes._results.evidence.sample import SampleEvidence
-from pacbayes._results.evidence.staged import StagedBlock, StagedEvidence
-from pacbayes._results.evidence.strata import StrataEvidence
-from pacbayes._results.evidence.vote import VoteEvidence
-from pacbayes._results.evidence.weighted import WeightedEvidence
+from pacbayes._results.evidence.posterior import (
+    DrawEvidence,
+    MonteCarlo,
+    PosteriorEvidence,
+    RecursiveEvidence,
+    RecursiveStage,
+    Wager,
+)
+from pacbayes._results.evidence.sample import SampleEvidence, StrataEvidence, WeightedEvidence
 
 # The registry of evidence, and through each kind's METHODS, of methods.
 KINDS: tuple[type[Evidence], ...] = (

@@ -12,6 +12,7 @@ from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import Evidence
+from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.evidence.sample import SampleEvidence
 from pacbayes.bounds._proportions import two_proportions
 
@@ -28,6 +29,15 @@ class Ingredient:
     good: tuple[float, float]
     method: str = "auto"
     evidence: Evidence | None
+    listing: Listing | None = None
+
+    def bound(self, delta: float, together: int) -> float:
+        """One of so many upper bounds on their means, which hold together at ``delta``."""
+        if self.evidence is None:
+            return 1.0
+        if self.listing is not None:
+            return self.listing.bound(self.evidence, self.method, delta, together)
+        return self.evidence.prove(self.method, take("", delta, parts=together).each).bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +80,7 @@ class BlendEvidence(Evidence):
             share = take("two proportions", delta)
             bound = two_proportions(errors, sizes, self.value, delta)
         else:
-            limits = [
-                1.0 if one.evidence is None else one.evidence.prove(one.method, share.each).bound
-                for one in self.ingredients
-            ]
+            limits = [one.bound(delta, share.parts) for one in self.ingredients]
             bound = min(round_up(round_up(float(self.value(*limits)))), 1.0)
         n = sum(getattr(one.evidence, "n", 0) for one in self.ingredients)
         return Finding(method=method, bound=bound, empirical=self.mean, n=n, shares=(share,))

@@ -1,5 +1,6 @@
-"""A posterior's statistics, with the shares of delta for a prior grid and for Monte Carlo error."""
+"""Evidence about a posterior: its statistics, recursive stages, or one draw that is kept."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -10,12 +11,16 @@ from numpy.typing import ArrayLike
 
 from pacbayes import bounds
 from pacbayes._errors import InputError
-from pacbayes._numerics.checks import check_between, check_count
+from pacbayes._numerics.checks import check_between, check_count, check_inside_unit
 from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Broadcast
+from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, Share, take
 from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, SAMPLING, Evidence
+from pacbayes._results.evidence.sample import SampleEvidence
+from pacbayes._results.records import Profile
 from pacbayes.bounds._betting import coin_betting_at
+from pacbayes.bounds._kl import recursive_step
 from pacbayes.bounds._variance import VARIANCE_SHARE
 
 MONTE_CARLO_SHARE = Fraction(2, 7)
@@ -213,3 +218,133 @@ def _without_monte_carlo(
     n = float(check_count(evidence.n, least=2))
     variance = min(round_up(n / (n - 1) * reach * square), 0.5)
     return replace(evidence, risk=risk, sample_variance=variance), (mean, spread)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecursiveStage:
+    """One stage of Recursive PAC-Bayes, scored on ``n`` rows with ``draws`` independent draws.
+
+    The first stage has no gamma and one rate, its error rate. Each later one has the three rates
+    of `bounds._kl.recursive_step`.
+    """
+
+    n: int
+    kl_div: float
+    gamma: float | None
+    rates: tuple[float, ...]
+    draws: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecursiveEvidence(Evidence):
+    """The stages in order. ``risk``, the last posterior's observed error, enters no bound."""
+
+    METHODS = ("recursive",)
+
+    kind: Literal["recursive"] = "recursive"
+    risk: float
+    stages: tuple[RecursiveStage, ...]
+
+    def account(self, method: str, delta: float) -> Finding:
+        """The bound on the last posterior's error rate."""
+        count = len(self.stages)
+        if not count or [len(stage.rates) for stage in self.stages] != [1] + [3] * (count - 1):
+            raise InputError("The first stage needs one rate, and each later stage three.")
+        rows = take("sampling of the rows, for each stage", delta, 1 - MONTE_CARLO_SHARE, count)
+        draws = take("Monte Carlo error, for each rate", delta, MONTE_CARLO_SHARE, 3 * count - 2)
+
+        first, *later = self.stages
+        risk = bounds.chernoff_kl(first.rates[0], first.draws, draws.each)
+        bound = bounds.pac_bayes_kl_xi(risk, first.kl_div, first.n, rows.each)
+        for stage in later:
+            gamma = float(check_inside_unit(stage.gamma or 0.0, "gamma"))
+            rates = bounds.chernoff_kl(stage.rates, stage.draws, draws.each)
+            bound = recursive_step(bound, gamma, rates, stage.kl_div, stage.n, rows.each)
+        return Finding(
+            method="recursive",
+            bound=bound,
+            empirical=float(check_between(self.risk, "risk")),
+            n=first.n,
+            shares=(rows, draws),
+        )
+
+    def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
+        exact = tuple(replace(stage, draws=ENDLESS) for stage in self.stages)
+        yield DRAWS, replace(self, stages=exact).account(finding.method, delta).bound
+        fixed = tuple(replace(stage, kl_div=0.0) for stage in exact)
+        yield FITTING, replace(self, stages=fixed).account(finding.method, delta).bound
+        yield f"{SAMPLING}, over all stages", finding.empirical
+
+    def enlarged(self, factor: int) -> Self:
+        return replace(self, stages=tuple(replace(one, n=one.n * factor) for one in self.stages))
+
+
+_NOT_CHOSEN = Remark(
+    "one-draw",
+    "The weights were drawn once, from random numbers that played no part in training, and were "
+    "kept whatever came out. The confidence is over the rows and that draw.",
+)
+
+
+def complexity_of_a_draw(log_ratio: float) -> float:
+    """The nats that one draw costs: s + ln 2 + 2 ln(1 + s), with s = max(0, ln r), rounded up.
+
+    Let the prior P be fixed before the rows are seen, let h be drawn once from any posterior Q,
+    and let r = dQ/dP at h. Let U(h, delta) be a bound for a fixed predictor that never rises with
+    delta. Then U(h, delta / exp(nats)) holds with probability at least 1 - delta over the rows and
+    the draw. Source: Blanchard and Fleuret, "Occam's Hammer" (2007), and docs/proofs.md.
+    """
+    excess = max(log_ratio, 0.0)
+    return round_up(excess + math.log(2) + 2 * math.log1p(excess))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawEvidence(Evidence):
+    """The ``sample`` of the kept predictor's losses, and ln(posterior / prior) at that predictor.
+
+    ``priors`` is the size of the grid from which the prior was picked on the same rows. With
+    ``prior_scored``, the prior's mean was scored too, each of the two has half of delta, and the
+    better was kept. Where that was the prior's mean, there is no ``log_ratio``.
+    """
+
+    METHODS = ("gaffke", "clopper-pearson")
+
+    kind: Literal["draw"] = "draw"
+    log_ratio: float | None
+    priors: int = 1
+    prior_scored: bool = False
+    sample: SampleEvidence
+
+    def account(self, method: str, delta: float) -> Finding:
+        picked = self.sample.candidates > 1 or self.sample.complexity
+        if picked or (self.log_ratio is None and not self.prior_scored):
+            raise InputError("The evidence is not that of one draw.")
+        half = Fraction(1, 2) if self.prior_scored else 1
+        grid = ", for each prior of the grid" if self.priors > 1 else ""
+        draw = take(f"sampling of the rows and of one draw{grid}", delta, half, self.priors)
+        mean = take("sampling of the rows, for the prior's mean", delta, half)
+        if self.log_ratio is None:
+            finding = self.sample.account(method, mean.each)
+        else:
+            paid = replace(self.sample, complexity=complexity_of_a_draw(self.log_ratio))
+            finding = paid.account(method, draw.each)
+        return replace(finding, shares=(draw, mean) if self.prior_scored else (draw,))
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        return [*self.sample.assumptions(method, counted), _NOT_CHOSEN]
+
+    def facts(self) -> list[tuple[str, str]]:
+        if self.log_ratio is None:
+            return [("Kept", "the prior's mean, which had a lower bound than the draw")]
+        return [("Kept", f"one draw, with ln(posterior / prior) = {self.log_ratio:,.1f}")]
+
+    def profile(self) -> Profile:
+        return self.sample.profile()
+
+    def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
+        fixed = self.sample.account(finding.method, delta)
+        yield "Training a posterior on the same rows", fixed.bound
+        yield from self.sample.causes(fixed, delta)
+
+    def enlarged(self, factor: int) -> Self:
+        return replace(self, sample=self.sample.enlarged(factor))

@@ -1,0 +1,260 @@
+"""The audit: each metric's evidence on all rows and on each subgroup, and its gate."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pacbayes._claims import requirements
+from pacbayes._claims.counted import Counted, evidence_of
+from pacbayes._claims.measures import SIDES, Measure, columns_for, named_metrics, stems_of
+from pacbayes._claims.supported import kind_of, method_for
+from pacbayes._claims.tally import WEIGHTS, Part
+from pacbayes._data.labels import natural
+from pacbayes._data.prepare import Subgroup
+from pacbayes._data.rows import Rows, gaps_of
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._remarks import Remark
+from pacbayes._results import Audit
+from pacbayes._results.audit.audit import Picture, issue_audit
+from pacbayes._results.audit.choice import Choice
+from pacbayes._results.audit.measurement import TRANSFORMS, Measurement, Ranks
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.wording import exactly, is_abstention
+from pacbayes._results.evidence import AucEvidence, BlendEvidence, StrataEvidence
+from pacbayes._results.evidence.blend import Ingredient
+from pacbayes._results.evidence.lists import Listing
+
+HANDFUL = 5  # A subgroup with fewer rows or groups has no evidence, which could name a person.
+_MOST_MEASUREMENTS = 5_000
+_MOST_LEVELS = 2**13 + 1  # Finer steps would move an interval by a few hundredths of its margin.
+_MOST_DRAWN_CLASSES = 30
+_CURVE_POINTS = 200
+_OVER_OTHER_CLASSES = ("specificity", "npv", "selection-rate")
+_STORED = {"upper": "above", "lower": "below"}
+
+
+def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
+    """``choice`` is the evidence for the spec's threshold, if that was chosen on these rows."""
+    spec, whole, population = counted.spec, counted.whole, counted.population()
+    measurements, wanted = measurements_of(counted), requirements.of_audit(spec)
+    uses_classes = any(measure.metric.takes == "classes" for measure in counted.measures)
+    if choice is not None and choice.threshold is None:  # Then there is nothing to observe.
+        blank: dict[str, Any] = {"n": 0, "observed": None, "above": None, "below": None}
+        measurements = [replace(one, method="none", **blank) for one in measurements]
+        uses_classes = False
+    predictor, remarks = counted.subject.predictor, counted.remarks()
+    if spec.kind == "scores" and spec.threshold is not None and uses_classes:
+        action = "answering" if is_abstention(stems_of(spec)) else f"predicting {spec.positive!r}"
+        predictor += f" ({action} at a score of {exactly(spec.threshold)} or more)"
+    if spec.prevalence is not None:
+        text = (
+            f"The positive class makes up {spec.prevalence:.15g} of new rows, and within each "
+            "class these rows are a random sample of new ones."
+        )
+        remarks["declared"].append(Remark("prevalence", text))
+    charged = None if spec.kind == "values" else population.charged
+    return issue_audit(
+        measurements,
+        metrics=named_metrics(spec) if spec.metrics else [] if wanted else stems_of(spec),
+        requirements=requirements.placed(wanted, measurements, charged),
+        delta=spec.delta,
+        n=measurements[0].n if spec.judge else whole.n,
+        predictor=predictor,
+        population=population,
+        effective_n=_effective_n(whole),
+        picture=_picture(whole.picture, spec, uses_classes),
+        choice=choice,
+        positive=spec.positive,
+        **remarks,
+    )
+
+
+def subgroups_in_order(counted: Counted) -> list[tuple[Subgroup, str]]:
+    """Each subgroup with its name in the claims, by column and then by label."""
+    by, keys = counted.spec.by, [key for key in counted.tally if key is not None]
+    keys.sort(key=lambda key: (by.index(key[0]), natural(key[1])))
+    return [(key, key[1] if len(by) == 1 else "=".join(key)) for key in keys]
+
+
+def measurements_of(counted: Counted) -> list[Measurement]:
+    """Each metric on all rows, and then on each subgroup."""
+    subgroups = subgroups_in_order(counted)
+    sizes = Counter[str]()
+    for measure in counted.measures:
+        sizes[measure.family] += 1 + len(subgroups) * measure.in_subgroups
+    if sizes.total() > _MOST_MEASUREMENTS:
+        raise InputError(
+            f"That is more than {_MOST_MEASUREMENTS:,} claims. Name fewer metrics or subgroups."
+        )
+    required = {split_suffix(one.metric)[0] for one in requirements.of_audit(counted.spec)}
+    return [
+        _measurement(counted, measure, key, name, sizes[measure.family], measure.family in required)
+        for measure in counted.measures
+        for key, name in [(None, None), *(subgroups if measure.in_subgroups else ())]
+    ]
+
+
+def _measurement(
+    counted: Counted, measure: Measure, key: Subgroup, name: str | None, members: int, gated: bool
+) -> Measurement:
+    spec, part, whole, metric = counted.spec, counted.tally[key], counted.whole, measure.metric
+    design = spec if measure.parts else replace(spec, prevalence=None)  # Recall needs none.
+    method = method_for(kind_of(metric), measure.family, design)
+    # A group, or a question with several attempts, can have rows in several subgroups.
+    shared = key is not None and key[0] != spec.strata and bool(spec.groups or whole.attempts)
+    binary = not part.graded if metric.takes == "values" else metric.binary
+    if method == "gaffke" and binary and spec.is_plain and measure.against is None:
+        method = "clopper-pearson"
+    figures: dict[str, Any] = {"n": 0, "observed": None, "method": method}
+    if key is None or part.n >= HANDFUL:
+        if measure.parts:
+            figures |= _blend(measure, part, spec, method)
+        elif metric.summary == "mean":
+            figures |= _mean(measure, part, spec, 0 if gated else _MOST_LEVELS)
+        else:
+            figures |= _of_ranks(measure, Rows.joined(part.kept), spec)
+    if figures["observed"] is not None and metric.summary != "quantile":
+        low, high = measure.range
+        figures["observed"] = float(
+            TRANSFORMS[metric.transform](low + figures["observed"] * (high - low))
+        )
+    listing = None
+    if shared or measure.support is not None:
+        support = _observations(part, measure.support.name) if measure.support else part.n
+        hidden = key is not None and part.n < HANDFUL
+        inside = measure.support is None or measure.family not in _OVER_OTHER_CLASSES
+        listing = Listing(
+            support=0 if hidden else support, observations=whole.n, members=members, inside=inside
+        )
+    words = counted.observation(part)
+    return Measurement(
+        metric=measure.name,
+        family=measure.family,
+        asked=measure.asked,
+        quantity=metric.quantity,
+        condition=metric.condition.words if metric.condition else "",
+        better=metric.better,
+        column=key and key[0],
+        subgroup=name,
+        range=measure.range,
+        transform=metric.transform,
+        observation="" if words == counted.observation(whole) or not figures["n"] else words,
+        listing=listing,
+        columns=1 if key is None else len(spec.by),
+        **figures,
+    )
+
+
+def _observations(part: Part, name: str) -> int:
+    """How many rows or groups count for a mean."""
+    strata = part.summaries.get((name, "upper"), {}).values()
+    return sum(summary.n for summary in strata)
+
+
+def _observed(sides: dict[str, Any], measure: Measure, part: Part) -> float | None:
+    """The observed mean on [0, 1], with whatever is missing as the worst."""
+    if sides["above"] is None:
+        return None
+    guards_below = part.missing and measure.metric.better != "lower"
+    return float(1 - sides["below"].mean if guards_below else sides["above"].mean)
+
+
+def _mean(measure: Measure, part: Part, spec: Spec, most_levels: int) -> dict[str, Any]:
+    sides = {_STORED[s]: evidence_of(part, measure.name, s, spec, most_levels) for s in SIDES}
+    n = getattr(sides["above"], "n", part.n if sides["above"] else 0)
+    return {"n": n, "observed": _observed(sides, measure, part), **sides}
+
+
+def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, Any]:
+    """The figures of a metric that weighs the classes' own means."""
+    # Given the true classes, those means are independent, unless a row's class is unknown.
+    apart, count = method != "union" and spec.missing != "worst", len(measure.parts)
+    binary = measure.parts[0][0].metric.binary and spec.is_plain
+    sides: dict[str, Any] = {}
+    for side in SIDES:
+        ingredients = []
+        for mean, *masses in measure.parts:
+            bad, good = masses if side == "upper" else masses[::-1]
+            rises = bad[0] <= bad[1] and good[0] >= good[1]
+            support = _observations(part, mean.name)
+            listed = Listing(support=support, observations=part.n, members=count)
+            ingredient = Ingredient(
+                bad=bad if rises else (bad[1], bad[0]),
+                good=good if rises else (good[1], good[0]),
+                method="clopper-pearson" if binary else "gaffke",
+                evidence=evidence_of(part, mean.name, "upper" if rises else "lower", spec),
+                listing=listed if spec.groups and count > 2 else None,
+            )
+            ingredients.append(ingredient)
+        sides[_STORED[side]] = BlendEvidence(ingredients=tuple(ingredients))
+    known = all(one.evidence for one in sides["above"].ingredients)
+    both_ends = sides["above"].mean + sides["below"].mean > 1.5 and not part.missing  # It is 0/0.
+    figures = {"n": part.n, "observed": _observed(sides, measure, part) if known else None}
+    figures |= {"observed": None} if both_ends else {}
+    if apart and binary and count == 2:
+        return figures | sides | {"method": "buehler"}
+    if not (apart and known):
+        return figures | sides | {"method": "union"}
+    weights = tuple(max(bad) for _, bad, _ in measure.parts)
+    for name, blend in sides.items():
+        samples = tuple(one.evidence for one in blend.ingredients)
+        sides[name] = StrataEvidence(weights=weights, samples=samples)
+    return figures | sides | {"method": "stratified"}
+
+
+def _of_ranks(measure: Measure, rows: Rows, spec: Spec) -> dict[str, Any]:
+    """The figures of a metric that needs every row. A gap has the worst value."""
+    metric, gaps = measure.metric, gaps_of(rows.target) | gaps_of(rows.outputs[measure.model])
+    truth, outputs = columns_for(metric, rows, spec, measure.model)
+    if metric.summary == "quantile":
+        ranks = Ranks.of(np.where(gaps, np.inf, metric.values(truth, outputs)), metric.level)
+        return {"n": ranks.n, "observed": ranks.observed, "ranks": ranks}
+    if gaps_of(rows.target).any():
+        raise InputError(
+            f"The class of {spec.target} is missing in some rows, and auc has no worst value for "
+            "those. Leave auc out, or use --missing drop."
+        )
+    scores = np.where(gaps, np.where(truth == 1, -np.inf, np.inf), outputs)
+    hits, others = scores[truth == 1], scores[truth == 0]
+    if not (len(hits) and len(others)):
+        return {"n": len(scores), "method": "none"}
+    above, below = AucEvidence.of(others, hits), AucEvidence.of(hits, others)
+    return {"n": len(scores), "observed": above.mean, "above": above, "below": below}
+
+
+def _effective_n(whole: Part) -> float | None:
+    """Kish's count of equally weighted observations that would be as precise."""
+    sums = whole.summaries.get(WEIGHTS)
+    return None if sums is None else float(sums[None].weighing(np.ones(1)).effective_n)
+
+
+def _picture(counts: dict[str, Any], spec: Spec, predicts_classes: bool) -> Picture:
+    """What the page draws: the confusion matrix, and precision against recall."""
+    cells = {pair: n for pair, n in counts.get("confusion", {}).items() if None not in pair}
+    shown = (
+        predicts_classes and len({name for pair in cells for name in pair}) <= _MOST_DRAWN_CLASSES
+    )
+    picture = Picture(confusion=tuple((*pair, cells[pair]) for pair in sorted(cells) if shown))
+    if (scores := counts.get("scores")) is None:
+        return picture
+    rows, (ranks, positive) = scores.counts[::-1], np.divmod(scores.cells[::-1], 2)
+    ends = np.flatnonzero(np.diff(ranks, append=np.inf))
+    hits, false = np.cumsum(rows * positive)[ends], np.cumsum(rows * (1 - positive))[ends]
+    if not (len(hits) and hits[-1] and false[-1]):
+        return picture
+    share = spec.prevalence or hits[-1] / (hits[-1] + false[-1])
+
+    def point(true_flags: float, false_flags: float) -> tuple[float, float]:
+        recall = true_flags / hits[-1]
+        precision = share * recall / (share * recall + (1 - share) * false_flags / false[-1])
+        return round(float(recall), 5), round(float(precision), 5)
+
+    places = np.unique(np.searchsorted(hits, np.linspace(1, hits[-1], _CURVE_POINTS)))
+    picture = replace(picture, curve=tuple(point(hits[at], false[at]) for at in places))
+    flagged = [cells.get((truth, spec.positive), 0) for truth in spec.classes]
+    if not (predicts_classes and any(flagged)):
+        return picture
+    return replace(picture, threshold=spec.threshold, point=point(*flagged))

@@ -1,1 +1,0 @@
-"""From true values and predictions, or from scores, to an audit."""

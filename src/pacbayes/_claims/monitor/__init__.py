@@ -1,1 +1,0 @@
-"""Watching new batches for proof that a limit no longer holds."""

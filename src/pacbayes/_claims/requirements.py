@@ -1,0 +1,154 @@
+"""Requirements such as "recall>=0.8", from their text to the claims that they are about."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._metrics import BY_CLASS, IN_UNITS, canonical
+from pacbayes._remarks import Remark
+from pacbayes._results import Side
+from pacbayes._results.audit.measurement import Measurement, subgroup_among
+from pacbayes._results.audit.targets import Target, other_side, split_suffix
+from pacbayes._results.gate import Requirement, check_limit
+
+_FORM = re.compile(
+    r"(?P<name>[^\[]*?)\s*(?:\[(?P<subgroup>.*)\])?\s*(?P<sign>[<>]=?)\s*"
+    r"(?P<number>[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?)\s*(?P<percent>%?)",
+    re.DOTALL,
+)
+_ALL_ROWS = Remark(
+    "requirement-on-all-rows",
+    "A requirement is about all rows together. For every subgroup, add -worst to its metric, as in "
+    "recall-worst>=0.8; for one, write recall[F]>=0.8.",
+)
+
+
+def metric_name(spelling: str, spec: Spec) -> str:
+    """A metric's own name. A column of losses or scores has only its mean, which is "score"."""
+    if spec.target is not None:
+        return canonical(spelling)
+    known = ("score", "mean", "accuracy", *(name.strip().lower() for name in spec.value_columns))
+    if spelling.strip().lower() not in known:
+        raise InputError(
+            f"Unknown metric {spelling!r}. A column of scores has one, its mean, which is called "
+            "score: write 'score>=0.8', or with subgroups 'score-worst>=0.7'."
+        )
+    return "score"
+
+
+def of_audit(spec: Spec) -> list[Requirement]:
+    """The requirements, with their metrics' own names."""
+    return [_parsed(text, spec) for text in spec.require]
+
+
+def of_one_bound(texts: Sequence[str], side: Side, ends: tuple[float, float]) -> list[float]:
+    """The limits on a certificate's bound, whose quantity lies between the ``ends``."""
+    limits = [_number(text) for text in texts]
+    for text, limit in zip(texts, limits, strict=True):
+        if not math.isfinite(limit):
+            raise InputError(
+                f"--require takes a finite number here, such as 0.9, and got {text!r}. For a test "
+                "such as 'recall>=0.8', use pacbayes audit."
+            )
+        check_limit(Requirement(metric="bound", side=side, limit=limit), ends, f"{limit:g}")
+    return limits
+
+
+def placed(
+    wanted: Sequence[Requirement], measurements: Sequence[Measurement], charged: int | None = None
+) -> list[Requirement]:
+    """The requirements as the claims are named. One on a family is one on each of its metrics.
+
+    ``charged`` counts the missing predictions that were taken as the worst.
+    """
+    requirements = []
+    for one in wanted:
+        stem, suffix = split_suffix(one.metric)
+        family = [part for part in measurements if part.family == stem]
+        _refuse_misleading(one, Target((family[0],), suffix), charged)
+        subgroup = None if one.subgroup is None else _subgroup(one, family)
+        metrics = dict.fromkeys(part.metric for part in family)
+        requirements += [replace(one, metric=name + suffix, subgroup=subgroup) for name in metrics]
+    return requirements
+
+
+def notes_on(wanted: Sequence[Requirement], by: Sequence[str]) -> list[Remark]:
+    """A note if there are subgroups, and no requirement is about them."""
+    about = any(one.subgroup is not None or split_suffix(one.metric)[1] for one in wanted)
+    return [_ALL_ROWS] if wanted and by and not about else []
+
+
+def needs_subgroups(name: str) -> InputError:
+    return InputError(f"{name} is about subgroups. Name their column with --by (by= in Python).")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return math.nan
+
+
+def _parsed(text: str, spec: Spec) -> Requirement:
+    match = _FORM.fullmatch(text.strip().replace("≥", ">=").replace("≤", "<="))
+    limit = _number(match["number"] + match["percent"]) if match else math.nan
+    if match is None or not match["name"] or not math.isfinite(limit):
+        raise InputError(
+            f"{text!r} is no requirement. Write a metric, <= or >=, and a number, as in "
+            "'recall>=0.8'. In a shell, keep the quotes."
+        )
+    stem, suffix = split_suffix(match["name"])
+    name = _completed(metric_name(stem, spec), spec)
+    in_units = spec.value_range != (0, 1) if name == "score" else name.split("@")[0] in IN_UNITS
+    if match["percent"] and in_units:
+        raise InputError(f"{text!r}: {stem} is no share. Give the limit in its units, without a %.")
+    requirement = Requirement(
+        metric=name + suffix,
+        subgroup=match["subgroup"],
+        side="upper" if match["sign"][0] == "<" else "lower",
+        limit=limit,
+        exclusive=len(match["sign"]) == 1,
+    )
+    if re.match(r"neg[-_ ]", stem, re.IGNORECASE) and suffix != "-gap":  # scikit-learn's sign.
+        return replace(requirement, side=other_side(requirement.side), limit=0.0 - limit)
+    return requirement
+
+
+def _completed(name: str, spec: Spec) -> str:
+    """A requirement on cost or mape is about the one that was named with its prices or its cap."""
+    named = (metric_name(split_suffix(spelling)[0], spec) for spelling in spec.metrics)
+    meant = {one for one in named if one.partition("@")[0] == name}
+    needs_one = name in ("cost", "mape", "error", "within") or spec.range is None
+    return meant.pop() if len(meant) == 1 and name not in BY_CLASS and needs_one else name
+
+
+def _refuse_misleading(one: Requirement, target: Target, charged: int | None) -> None:
+    """Refuse a requirement that a bad model would meet."""
+    first = target.parts[0]
+    check_limit(one, target.ends, str(one))
+    guards = one.side == first.guarded_side and target.suffix != "-gap"
+    if target.suffix == "-worst" and not guards:
+        raise InputError(
+            f"The worst {first.family} is the {'highest' if one.side == 'lower' else 'lowest'}, so "
+            f"one subgroup would be enough to meet {one}. Require it of each subgroup by name, as "
+            f"in {replace(one, metric=first.family, subgroup='F')}."
+        )
+    if charged and not guards:
+        raise InputError(
+            f"Missing values that count as the worst could help to meet {one}, and there are "
+            f"{charged:,}. Fill them in, or use --missing drop."
+        )
+
+
+def _subgroup(one: Requirement, family: Sequence[Measurement]) -> str:
+    known = [part.subgroup for part in family if part.subgroup is not None]
+    if not known:
+        raise needs_subgroups(str(one))
+    if (subgroup := subgroup_among(family, one.subgroup)) is None:
+        close = get_close_matches(one.subgroup or "", known, n=5, cutoff=0)
+        raise InputError(f"{one} names no single subgroup. The nearest are: {', '.join(close)}.")
+    return subgroup

@@ -1,0 +1,270 @@
+"""The one path from a source of rows to a result, for every command and function.
+
+source -> rows_of -> prepare -> observe -> tally -> evidence -> issue
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pacbayes._claims import requirements
+from pacbayes._claims.audit import audit_of
+from pacbayes._claims.certify import certificate_of
+from pacbayes._claims.counted import Counted, design_signs
+from pacbayes._claims.kinds import with_kind
+from pacbayes._claims.measures import Measure, measures_of, named_metrics
+from pacbayes._claims.supported import check_options, kind_of, method_for
+from pacbayes._claims.tally import WEIGHTS, Tally, settled, tally_of
+from pacbayes._data.labels import Labels
+from pacbayes._data.merging import Fingerprint
+from pacbayes._data.prepare import check_subgroups, prepare
+from pacbayes._data.questions import attempt_signs
+from pacbayes._data.rows import Rows
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._load.source import (
+    Chunk,
+    Source,
+    Subject,
+    columns_in,
+    nothing_selected,
+    rows_of,
+    spelling_signs,
+)
+from pacbayes._numerics.types import Floats
+from pacbayes._remarks import Remark, Sign, SignError, overruled
+from pacbayes._results import DataFile, Provenance, Result
+from pacbayes._results.audit.targets import split_suffix
+
+MOST_MODELS = 1000
+_EXAMINED_COLUMNS = 100
+_FEW_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The tally of some chunks, with what was seen on the way. ``remarks`` is an ordered set."""
+
+    tally: Tally = field(default_factory=dict)
+    rows: int = 0
+    selected: int = 0
+    remarks: dict[Remark, None] = field(default_factory=dict)
+    identity: list[DataFile] | Fingerprint | None = None
+
+
+def run(source: Source) -> Result:
+    """The result of the source's job.
+
+    Signs that its claims would be false are refused, all at once.
+    """
+    spec, subject, measures, remarks = planned(source)
+    if source.sample is not None:
+        remarks += column_signs(source.sample, spec, whole=source.whole)
+    try:
+        reading = source.reduce(spec, partial(read_chunk, spec, measures))
+    except SignError as error:
+        signs = [
+            sign for sign in remarks if isinstance(sign, Sign) and sign.code not in spec.assume
+        ]
+        raise SignError((*error.signs, *signs)) from None
+    if spec.where and not reading.selected and source.sample is not None:
+        raise nothing_selected(spec.where, source.sample.table)
+    return result_of(reading, spec, subject, measures, remarks)
+
+
+def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]:
+    """The resolved spec, the words for its values, what it measures, and the remarks so far."""
+    check_options(source.spec)
+    (spec, remarks), subject = with_kind(source), source.subject
+    models = len(subject.models) if spec.kind == "values" or spec.loss else 1
+    if spec.job == "compare":
+        if models != 2:
+            raise InputError(
+                "compare needs two models, each with one value for each of the same rows."
+            )
+        minus = "{!r} minus that of {!r}".format(*subject.models)
+        subject = replace(
+            subject, predictor=minus if subject.of_files else "the first model minus the second"
+        )
+    elif models > 1 and (spec.job == "audit" or spec.judge):
+        raise InputError(
+            "An audit, or a judge, takes one column of scores. For several, use leaderboard."
+        )
+    elif spec.job == "leaderboard" and models > MOST_MODELS:
+        raise InputError(
+            f"There are {models:,} models, and the limit is {MOST_MODELS:,}. If each row holds one "
+            "model's scores, transpose the table."
+        )
+    if spec.judge:
+        subject = replace(subject, quantity=f"human {subject.quantity}")
+    measures = measures_of(spec, subject.quantity, models)
+    check_measures(spec, measures)
+    if spec.job == "audit":
+        remarks += requirements.notes_on(requirements.of_audit(spec), spec.by)
+    else:
+        requirements.of_one_bound(spec.require, spec.side, measures[0].range)
+    return spec, subject, measures, [*source.remarks, *remarks]
+
+
+def check_measures(spec: Spec, measures: Sequence[Measure]) -> None:
+    """Refuse, before the long work, whatever has no bound under the spec's design."""
+    if spec.choose_threshold:
+        method_for("threshold", "The choice of a threshold", spec)
+    for measure in measures:
+        method_for(kind_of(measure.metric), measure.family or "A mean", spec)
+    for name in named_metrics(spec) if spec.job == "audit" else ():
+        if split_suffix(name)[1] and not spec.by:
+            raise requirements.needs_subgroups(name)
+
+
+def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading:
+    """The tally of one chunk. It is all that a worker does."""
+    table, tally, signs = chunk.selected, {}, []
+    if len(table):
+        rows = rows_of(chunk, spec)
+        tally, signs = tally_of(rows, spec, measures), attempt_signs(rows)
+    remarks = dict.fromkeys([*table.notes, *table.signs, *chunk.remarks, *signs])
+    return Reading(tally, len(chunk.table), len(table), remarks, chunk.identify() or None)
+
+
+def result_of(
+    reading: Reading,
+    spec: Spec,
+    subject: Subject,
+    measures: Sequence[Measure],
+    remarks: Sequence[Remark],
+) -> Result:
+    """Refuse the signs that stand, and issue the job's result from the tally of all the rows."""
+    if not reading.tally:
+        where = f" meet --where {' and '.join(spec.where)}" if spec.where else " have a value"
+        raise InputError(f"There are no rows that{where}. Give at least one.")
+    check_subgroups(len(reading.tally) - 1)
+    tally = {key: settled(part, spec, measures) for key, part in reading.tally.items()}
+    remarks = list(
+        dict.fromkeys([*remarks, *reading.remarks, *_of_tally(tally, reading, spec, subject)])
+    )
+    # A sign whose remedy is already in force, such as the groups that a log suggests, is gone.
+    signs = [
+        one for one in remarks if isinstance(one, Sign) and one.remedy != ("--groups", spec.groups)
+    ]
+    values = reading.identity if isinstance(reading.identity, Fingerprint) else Fingerprint()
+    files = reading.identity if isinstance(reading.identity, list) else []
+    stored = spec.with_values(subject.wanted) if subject.wanted else spec
+    counted = Counted(
+        spec=spec,
+        subject=subject,
+        measures=measures,
+        tally=tally,
+        warnings=overruled(signs, spec.assume),
+        provenance=Provenance(
+            data=tuple(files),
+            recipe=stored.stored() if files else None,
+            notes=tuple(one for one in remarks if not isinstance(one, Sign)),
+            data_hash=values.digest(reading.rows),
+        ),
+    )
+    result: Result = _job(spec)(counted)
+    return result
+
+
+def _job(spec: Spec) -> Any:
+    if spec.job == "leaderboard":
+        from pacbayes._claims.leaderboard import leaderboard_of
+
+        return leaderboard_of
+    if spec.choose_threshold:
+        from pacbayes._claims.threshold import audit_at_a_choice
+
+        return audit_at_a_choice
+    return audit_of if spec.job == "audit" else certificate_of
+
+
+def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> Iterator[Remark]:
+    """The signs and notes that only all the rows together can show."""
+    whole = tally[None]
+    yield from design_signs(whole, spec)
+    for column in spec.by:
+        yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])
+    hashes = (
+        [file.sha256 for file in reading.identity] if isinstance(reading.identity, list) else []
+    )
+    if len(set(hashes)) < len(hashes) and not (
+        spec.on or spec.sides or (subject.questions and len(spec.value_columns) == 1)
+    ):
+        text = (
+            "Two of the files are identical. If one is a copy, its rows count twice: leave it out."
+        )
+        yield Sign("identical-files", text, "identical files hold different rows")
+    if reading.selected < reading.rows:
+        yield Remark(
+            "selected", f"--where selected {reading.selected:,} of the {reading.rows:,} rows."
+        )
+    if spec.policy and whole.rows:
+        yield from whole.summaries[WEIGHTS][None].notes()
+    if spec.groups and whole.n <= _FEW_GROUPS <= whole.rows / max(whole.n, 1):
+        text = (
+            f"The {whole.rows:,} rows fall into only {whole.n} groups, and each group counts as "
+            "one observation. For a claim about each of them, use audit with --by (by= in "
+            "Python); for the mean over fixed tasks, --strata (strata=)."
+        )
+        yield Remark("few-groups", text)
+
+
+def column_signs(chunk: Chunk, spec: Spec, *, whole: bool = True) -> list[Sign]:
+    """The signs in a table's other columns. Of several models' rows, the first's are examined."""
+    from pacbayes._data.signs import signs_in
+
+    table, asked = chunk.selected, chunk.asked
+    if not len(table):
+        return []
+    names = list(dict.fromkeys([*table.names[:_EXAMINED_COLUMNS], *spec.design_columns]))
+    columns = {name: table.series(name) for name in names}
+    losses, groups = _badness(rows_of(chunk, spec), spec), spec.groups
+    if asked is not None:
+        first = np.flatnonzero(asked.model.codes == 0)
+        columns, losses = {name: one.gather(first) for name, one in columns.items()}, losses[first]
+        if groups is None and len(np.unique(asked.question[first])) < len(first):
+            groups = "the question"
+            columns[groups] = type(columns[names[0]])(asked.question[first])
+    used = [spec.target, spec.model_column, *spec.value_columns, *spec.design_columns, *spec.on]
+    used += columns_in(spec.by, table.names)
+    roles = [name for name in used if name and name != groups]
+    two_sided = spec.job != "certify" and bool(spec.metrics or not spec.require)
+    return signs_in(
+        columns,
+        losses,
+        used=roles,
+        groups=groups,
+        delta=spec.delta,
+        whole=whole,
+        two_sided=two_sided,
+    )
+
+
+def _badness(rows: Rows, spec: Spec) -> Floats:
+    """How badly each row came out, from 0 to 1, whatever is wrong with the rows otherwise."""
+    lenient = replace(spec, missing="worst", clip=True, judge=(), chances=False, weights=None)
+    bare = Rows(outputs=rows.outputs, target=rows.target, place=rows.place)
+    prepared = prepare(bare, lenient)
+    if prepared.target is None:
+        (low, high), values = spec.row_range, prepared.outputs
+        known = np.where(values[0] == prepared.highs[0], values[0], np.nan)
+        scaled = (known - low) / (high - low)
+        if spec.job == "compare" and len(values) == 2:
+            scaled = ((known - values[1]) / (high - low) + 1) / 2
+        return np.asarray(scaled if spec.side == "upper" else 1 - scaled)
+    if isinstance(prepared.target, Labels):
+        if spec.kind != "scores" or spec.threshold is not None:
+            return np.asarray(prepared.target.array() != prepared.decided[0].array(), dtype=float)
+        errors = np.abs(_ranks(prepared.outputs[0]) - (prepared.target.codes == 0))
+    else:
+        errors = np.abs(prepared.target - prepared.outputs[0])
+    return _ranks(errors)
+
+
+def _ranks(values: Floats) -> Floats:
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[codes] / len(values))

@@ -1,0 +1,169 @@
+"""Which claims can be made under which design: the method of each, or why there is none.
+
+`SUPPORTED` drives the refusals, the manual's table and the validity suite, so no combination is
+offered without a proof and a check of its coverage.
+"""
+
+from collections.abc import Mapping
+
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._metrics import Metric
+from pacbayes._numerics.checks import (
+    check_above,
+    check_choice,
+    check_count,
+    check_inside_unit,
+    check_non_negative,
+    check_range,
+)
+from pacbayes._results.gate import check_confidence
+
+
+class Unsupported(str):
+    """Why a claim has no bound under a design, and what to do instead."""
+
+
+DESIGNS = {
+    "rows": "independent rows",
+    "groups": "groups",
+    "weights": "weights or a largest group size",
+    "strata": "strata",
+    "prevalence": "a prevalence",
+    "weighted prevalence": "a prevalence with groups or weights",
+    "policy": "a policy's logged decisions",
+    "judge": "a judge",
+}
+KINDS = {
+    "mean": "a mean over all rows",
+    "share": "a mean over some rows, such as recall",
+    "class-mean": "a mean over classes, such as balanced accuracy",
+    "auc": "AUC",
+    "quantile": "a quantile of the error",
+    "threshold": "the choice of a threshold",
+    "ranks": "a leaderboard",
+}
+
+_ONE_MEAN = Unsupported("It takes one column of losses or scores.")
+_BY_STRATUM = Unsupported("Give each stratum its own claims, with --by.")
+_ONE_ROW_EACH = Unsupported("Leave it out, or keep one row of each group.")
+_WITHIN = Unsupported(f"{_ONE_ROW_EACH} within@X has such a bound.")
+_OTHER_ROWS = Unsupported(
+    "Choose it on other rows, and audit it on these with --threshold T (threshold= in Python)."
+)
+_NO_CLASSES = Unsupported("There are no classes here.")
+_UNWEIGHTED = Unsupported("Compare two models at a time.")
+
+# fmt: off
+_TABLE = {
+    #              rows, groups, weights, strata, prevalence, weighted prevalence, policy, judge
+    "mean":       ("gaffke", "gaffke", "gaffke", "stratified", "stratified", "union", "gaffke",
+                   "assisted"),
+    "share":      ("gaffke", "gaffke", "gaffke", _BY_STRATUM, "buehler", "union", _ONE_MEAN,
+                   _ONE_MEAN),
+    "class-mean": ("stratified", "union", "union", _BY_STRATUM, "stratified", "union", _ONE_MEAN,
+                   _ONE_MEAN),
+    "auc":        ("reweighting", _ONE_ROW_EACH, _ONE_ROW_EACH, _BY_STRATUM, "reweighting",
+                   _ONE_ROW_EACH, _ONE_MEAN, _ONE_MEAN),
+    "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
+                   _ONE_MEAN, _ONE_MEAN),
+    "threshold":  ("walk", _OTHER_ROWS, _OTHER_ROWS, _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
+                   _ONE_MEAN),
+    "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES, _ONE_MEAN,
+                   _ONE_MEAN),
+}
+# fmt: on
+SUPPORTED: Mapping[tuple[str, str], str] = {
+    (kind, design): method
+    for kind, methods in _TABLE.items()
+    for design, method in zip(DESIGNS, methods, strict=True)
+}
+
+# Options that need one of some others, and options that rule others out.
+_NEEDS: dict[str, tuple[str, ...]] = {
+    "max_weight": ("weights",),
+    "max_group_size": ("groups",),
+    "policy": ("weights",),
+    "loss": ("predictions",),
+    "choose_threshold": ("require",),
+}
+_RULES_OUT = {
+    "policy": ("max_weight", "max_group_size", "strata", "judge", "attempts"),
+    "judge": ("groups", "weights", "strata", "target", "attempts"),
+    "strata": ("weights", "max_group_size", "prevalence"),
+}
+
+
+def design_of(spec: Spec) -> str:
+    """The name of the spec's design among `DESIGNS`."""
+    weighted = spec.weights is not None or spec.max_group_size is not None
+    tests = {
+        "judge": spec.judge,
+        "policy": spec.policy,
+        "strata": spec.strata,
+        "weighted prevalence": spec.prevalence and (weighted or spec.groups),
+        "prevalence": spec.prevalence,
+        "weights": weighted,
+        "groups": spec.groups,
+    }
+    return next((name for name, holds in tests.items() if holds), "rows")
+
+
+def kind_of(metric: Metric) -> str:
+    """The name of the metric's kind among `KINDS`."""
+    return "share" if metric.summary == "mean" and metric.condition else metric.summary
+
+
+def is_supported(metric: Metric, spec: Spec) -> bool:
+    return not isinstance(SUPPORTED[kind_of(metric), design_of(spec)], Unsupported)
+
+
+def method_for(kind: str, name: str, spec: Spec) -> str:
+    """The method for a kind of claim under the spec's design. If there is none, it is refused."""
+    method = SUPPORTED[kind, design := design_of(spec)]
+    if isinstance(method, Unsupported):
+        raise InputError(f"{name} has no bound for {DESIGNS[design]}. {method}")
+    return method
+
+
+def check_options(spec: Spec) -> None:
+    """Refuse values that are unusable, and options that do not go together."""
+    check_confidence(spec.delta)
+    check_choice(spec.missing, "missing", ("refuse", "worst", "drop"))
+    check_non_negative([spec.complexity, spec.tolerance or 0.0], "complexity and tolerance")
+    if spec.range is not None:
+        check_range(spec.range, "the range")
+    if spec.max_weight is not None:
+        check_above(spec.max_weight, "max_weight", 0.0)
+    if spec.max_group_size is not None:
+        check_count(spec.max_group_size, "max_group_size")
+    if spec.prevalence is not None:
+        check_inside_unit(spec.prevalence, "prevalence", " (0.05 is 5%)")
+    if spec.threshold is not None and spec.threshold != spec.threshold:
+        raise InputError("threshold must be a number, got NaN.")
+    for name, others in _NEEDS.items():
+        if spec.given(name) and not spec.given(*others):
+            raise InputError(f"{spec.usage(name)} goes with {spec.usage(others[0])}. Give both.")
+    for name, others in _RULES_OUT.items():
+        for other in others if spec.given(name) else ():
+            if spec.given(other):
+                raise InputError(
+                    f"{spec.usage(name)} cannot be combined with {spec.usage(other)}: no bound is "
+                    "proved for both. Leave one out."
+                )
+    if spec.weights is not None and spec.max_weight is None and not spec.policy:
+        raise InputError(
+            "Weights need the largest that any row could have (--max-weight W, max_weight=). Like "
+            "a range it cannot be read off the sample, which may have missed a heavy row. Only a "
+            "policy's weights, which average 1, need none (certify --policy, policy=True)."
+        )
+    if spec.policy and spec.missing == "drop":
+        raise InputError(
+            "A policy's bound cannot drop rows, after which the weights would not average 1. Use "
+            "--missing worst (missing='worst')."
+        )
+    if spec.job == "audit" and spec.groups and spec.strata and set(spec.by) - {spec.strata}:
+        raise InputError(
+            "With both groups and strata, the rows would decide which strata a subgroup covers. "
+            "Leave --by out, and select each subgroup with --where."
+        )

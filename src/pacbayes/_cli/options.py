@@ -1,0 +1,131 @@
+"""The commands' flags, made from the fields of `Spec`, and their help. All of it is light."""
+
+import functools
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from pacbayes._data.spec import RECORD, Spec, option_of, options_of
+from pacbayes._errors import InputError
+
+
+def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
+    """An option, with the heading under which the help shows it."""
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE",
+        help="Tables, evaluation logs or folders; patterns such as 'part-*.parquet'; - for "
+        "standard input.",
+    ),
+]
+CertificatePath = Annotated[
+    Path, typer.Argument(metavar="CERTIFICATE", help="A certificate.json, or its folder.")
+]
+AsJson = Annotated[bool, option(RECORD, None, "Print JSON, and nothing else.", "--json")]
+Delta = Annotated[float, typer.Option(metavar="P", help="The probability that the claim is false.")]
+
+
+def with_spec(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of the job that it is named after, in place of its ``spec``."""
+    job, flags = command.__name__, []
+    for declared in options_of(job):
+        about, kind = option_of(declared), declared.type
+        names, _, metavar = about.usage.partition(" ")
+        if kind == tuple[str, ...]:
+            kind = list[str]
+        kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+        usual = f"  [default: {declared.default}]" if declared.default else ""
+        shown = option(about.panel, metavar or None, about.text + usual, names)
+        shown.show_default = False
+        annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
+        flags.append(
+            inspect.Parameter(
+                declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        options = {flag.name: given.pop(flag.name) for flag in flags}
+        command(spec=Spec.of(job, **options), **given)
+
+    own = [one for one in inspect.signature(command).parameters.values() if one.name != "spec"]
+    own = [one.replace(kind=one.KEYWORD_ONLY) for one in own]
+    parameters = [
+        *(one for one in own if one.name != "as_json"),
+        *flags,
+        *(one for one in own if one.name == "as_json"),
+    ]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+    return wrapper
+
+
+# For options that a newcomer may expect of a command that lacks them.
+_INSTEAD = {
+    "--confidence": "For 99% confidence, pass --delta 0.01.",
+    "--alpha": "It is called --delta here.",
+    "--metric": "For metrics such as recall or AUC, use pacbayes audit.",
+    "--by": "For subgroups, use pacbayes audit.",
+}
+
+
+class Command(TyperCommand):
+    """A command that refuses an option given with two values, and groups its help by job."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = args[: args.index("--")] if "--" in args else args
+        words = [w for arg in given for w in (arg.split("=", 1) if arg[:2] == "--" else [arg])]
+        known = {name for option in self.params for name in option.opts}
+        for word in words:
+            if word in _INSTEAD and word not in known:
+                raise InputError(f"{self.name} has no option {word}. {_INSTEAD[word]}")
+        for option in self.params:
+            if option.param_type_name == "option" and not option.multiple:
+                _refuse_two_values(option, words)
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels = defaultdict(list)
+        for one in self.get_params(ctx):
+            if not (record := one.get_help_record(ctx)):
+                continue
+            if one.param_type_name == "argument":  # Without the Python type that Typer adds.
+                panels["Arguments"].append((record[0].split()[0], record[1]))
+            else:
+                panels[getattr(one, "rich_help_panel", None) or "Options"].append(record)
+        _write(panels, formatter)
+
+
+class Commands(TyperGroup):
+    """The program, whose help groups its commands by job."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        panels = defaultdict(list)
+        for name, command in self.commands.items():
+            line = f"{name:<11}", command.get_short_help_str(formatter.width - 17)
+            panels[getattr(command, "rich_help_panel", "")].append(line)
+        _write(panels, formatter)
+
+
+def _refuse_two_values(option: Any, words: list[str]) -> None:
+    names, count = (*option.opts, *option.secondary_opts), 0 if option.is_flag else option.nargs
+    uses = {tuple(words[at : at + count + 1]) for at, word in enumerate(words) if word in names}
+    if len(uses) > 1:
+        first, second, *_ = sorted(" ".join(use) for use in uses)
+        raise InputError(f"{first} and {second} cannot both hold. Give {option.opts[0]} once.")
+
+
+def _write(panels: dict[str, list[tuple[str, str]]], formatter: Any) -> None:
+    for title, records in panels.items():
+        with formatter.section(title):
+            formatter.write_dl(records)

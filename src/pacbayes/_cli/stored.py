@@ -1,0 +1,182 @@
+"""The commands that take a stored result: `verify`, `report` and `monitor`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pacbayes._cli.options import AsJson, CertificatePath, option, with_spec
+from pacbayes._cli.output import Verdict, emit, note, say
+from pacbayes._data.spec import GATE, SAMPLE, Spec
+from pacbayes._errors import InputError
+from pacbayes._files import REPORT_FILE, is_own_page, write_files
+from pacbayes._terminal import printable
+
+
+def verify(
+    path: CertificatePath,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="The data, to check their hash and to compute the result again. Repeat it, or "
+            "give a pattern or a folder, for several files.",
+        ),
+    ] = None,
+    model_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The model, to check its hash.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute a stored result from its evidence.
+
+    The exit status is 1 if anything disagrees. A result that did not pass its gate can still
+    verify.
+
+    \b
+    pacbayes verify run --data test.csv
+    """
+    from pacbayes._results.storage import load_result, models_beside
+    from pacbayes._verify import verify_result
+
+    stored = load_result(path)
+    models = [model_file] if model_file else models_beside(path)
+    found = verify_result(stored, data or None, models, path)
+    if as_json:
+        outcome = {
+            "verified": found.ok,
+            "problems": found.problems,
+            "checked": found.checked,
+            "cannot_check": found.unchecked,
+        }
+        say(json.dumps(outcome, indent=2))
+    elif found.ok:
+        summary = stored._summary()
+        say(f"Verified: {printable(summary.headline)}")
+        for title, lines in (("Warnings in it:", stored.warnings), ("Its gate:", summary.gate)):
+            if lines:
+                say("\n".join(["", title, *(f"  - {printable(line)}" for line in lines)]))
+        say(f"\n{found}")
+    else:
+        say(str(found))
+    if not found.ok:
+        raise Verdict
+
+
+def report(
+    path: CertificatePath,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="A folder for report.html, or a name that ends in .html.  "
+            "[default: the certificate's folder]",
+        ),
+    ] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown for a model card instead.")
+    ] = False,
+) -> None:
+    """Write a stored result and its monitor as one HTML page.
+
+    For a PDF, print the page from a browser.
+    """
+    from pacbayes._monitor import wording
+    from pacbayes._monitor.store import load_history
+    from pacbayes._report import render
+    from pacbayes._results import disagreements, display
+    from pacbayes._results.storage import load_result, result_file
+
+    certificate, source = load_result(path), result_file(path)
+    if problems := disagreements(certificate):
+        raise InputError(
+            f"{source} is damaged or was edited, so it gets no report: {problems[0]} "
+            "Get a fresh copy, or issue the certificate again."
+        )
+    history = load_history(source, certificate)
+    if markdown:
+        if history is not None:
+            emit(display.summary_markdown(wording.summary(history)) + "\n")
+        emit(certificate.to_markdown())
+        return
+    page = out or source.parent
+    if page.is_dir() or not page.suffix:
+        page /= REPORT_FILE
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"A report is a page, and {page} is no name for one. Give a folder, or a name that "
+            "ends in .html. For a PDF, print the page from a browser."
+        )
+    if page.exists() and not is_own_page(page):
+        raise InputError(f"{page} is a page that pacbayes did not write. Choose another --out.")
+    write_files(page.parent, {page.name: render(certificate, history)})
+    say(f"Wrote {page}")
+
+
+@with_spec
+def monitor(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="What certify, compare, audit or fit wrote.")
+    ],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE",
+            help="New labelled rows, the oldest first. Each file or folder is one batch. Without "
+            "any, the monitor's status is shown.",
+        ),
+    ] = None,
+    in_order: Annotated[
+        bool,
+        option(
+            SAMPLE,
+            None,
+            "These files' rows stand in the order of time, so a change inside one can be found.",
+            "--in-order",
+        ),
+    ] = False,
+    related: Annotated[
+        bool,
+        option(
+            SAMPLE,
+            None,
+            "A batch's rows may fail together, so each batch counts as one. It is remembered.",
+            "--related",
+        ),
+    ] = False,
+    delta: Annotated[
+        float | None,
+        option(GATE, "P", "The chance of ever raising a false alarm.  [default: the result's]"),
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    spec: Spec,
+) -> None:
+    """Watch new batches for proof that a result no longer holds.
+
+    It watches the result's requirements, or else its certified bounds. The exit status is 1 once
+    the alarm is raised, and stays 1. Files that were counted before are skipped.
+
+    \b
+    pacbayes monitor run batches/*.csv
+    """
+    from pacbayes._monitor import wording
+    from pacbayes._monitor.run import Options, monitor_files
+    from pacbayes._results import display
+    from pacbayes._results.storage import result_file
+
+    options = Options(spec=spec, delta=delta, related=related, in_order=in_order)
+    history = monitor_files(folder, files or (), options)
+    for remark in history.notes:
+        note(f"Note: {remark}")
+    if as_json:
+        emit(json.dumps(wording.status(history), indent=2) + "\n")
+        for warning in history.warnings:
+            note(f"Warning: {warning}")
+    else:
+        say(display.summary_text(wording.summary(history)))
+    if files and history.log:
+        note(f"The batches are plotted in {result_file(folder).with_name(REPORT_FILE)}")
+    if history.state.alarmed:
+        raise Verdict

@@ -1,0 +1,160 @@
+"""The commands that train a model on a table, and predict with it."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pacbayes._cli.options import AsJson, option, with_spec
+from pacbayes._cli.output import emit, note, show
+from pacbayes._data.spec import SAMPLE, Spec
+from pacbayes._errors import InputError
+from pacbayes._files import MODEL_FILE, write_files
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+_LEARN = "What to learn"
+_Target = Annotated[
+    str, option(_LEARN, "COL", "The column to predict, by name or by number from 1.")
+]
+_Classify = Annotated[bool, option(_LEARN, None, "The target holds classes.", "--classify")]
+_Model = Annotated[
+    str,
+    option(_LEARN, "NAME", "auto (trees), linear, or ball (Tolstikhin and Seldin's learner)."),
+]
+_Drop = Annotated[list[str] | None, option(_LEARN, "COL", "A column not to use. Repeatable.")]
+_Seed = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=0,
+        max=2**32 - 1,
+        help="Repeat the run that printed this seed. Each run otherwise draws a fresh one. "
+        "Picking the best of several runs voids the claim.",
+        rich_help_panel=SAMPLE,
+    ),
+]
+
+
+@with_spec
+def fit(
+    file: File,
+    target: _Target,
+    spec: Spec,
+    classify: _Classify = False,
+    model: _Model = "auto",
+    drop: _Drop = None,
+    seed: _Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model on a table, and certify its error on new rows.
+
+    No test set is needed. The other columns may hold numbers, text, dates and gaps. A numeric
+    target gets a bound on the absolute error, and classes get one on the error rate. Classes can
+    also be audited, as by `pacbayes audit`, within the same delta.
+
+    \b
+    pacbayes fit wine.csv --target quality --range 0 10 --out run
+    pacbayes fit visits.xlsx --target outcome --classify --groups patient
+    pacbayes fit loans.csv --target default --classify --by sex --require 'recall>=0.6'
+    """
+    from dataclasses import replace
+
+    from pacbayes._claims.requirements import of_one_bound
+    from pacbayes._learn.table.dataset import Request
+    from pacbayes._learn.table.fit import fit_table
+    from pacbayes._load.files import read_options
+    from pacbayes._load.naming import with_exact_names
+    from pacbayes._load.source import subgroups_in
+    from pacbayes._read import read_table
+    from pacbayes._record import check_record, recorded
+
+    check_record(spec, MODEL_FILE)
+    tests = tuple(text for text in spec.require if "<" in text or ">" in text)
+    width = spec.range[1] - spec.range[0] if spec.range and not classify else 1.0
+    limits = of_one_bound([text for text in spec.require if text not in tests], "upper", (0, width))
+    shared = (
+        "range",
+        "groups",
+        "missing",
+        "delta",
+        "metrics",
+        "by",
+        "positive",
+        "threshold",
+        "assume",
+    )
+    request = Request(
+        target=target,
+        classify=classify,
+        model=model,
+        drop=tuple(drop or ()),
+        seed=seed,
+        reading=read_options(spec),
+        require=tests,
+        **{name: getattr(spec, name) for name in shared},
+    )
+    table = read_table(file, request.reading)
+    by = with_exact_names(replace(spec, groups=None), table).by
+    subgroups = {name: subgroups_in(table, name).array() for name in by}
+    fitted = fit_table(table, request, save=spec.out is not None, by=subgroups)
+    certified: Any = fitted.certificate  # A certificate, or an audit that holds one.
+    result = recorded(certified._requiring(limits), spec, fitted.files)
+    show(result, spec.out, as_json=as_json)
+
+
+@with_spec
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `fit --out` wrote.")],
+    file: File,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, and do not print it.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Copy this column, such as an id. Repeat for several."),
+    ] = None,
+    probabilities: Annotated[
+        bool,
+        typer.Option(
+            "--probabilities", help="Add each class's probability, which no certificate covers."
+        ),
+    ] = False,
+    *,
+    spec: Spec,
+) -> None:
+    """Predict with a model that `fit` saved.
+
+    Prints CSV: a prediction for each row of FILE, in its order. Columns are matched by name, and
+    the target need not be among them. A model that does not belong to its certificate is refused.
+
+    The certificate covers the column `prediction`, on rows like the training rows. Columns with
+    unseen values or many gaps get a warning.
+    """
+    from pacbayes._learn.table.predict import as_csv, load_model, predict_table, read_rows
+    from pacbayes._load.files import read_options
+    from pacbayes._results.storage import load_result, result_file
+
+    path, reading = result_file(folder), read_options(spec)
+    if not (path.suffix == ".json" and path.is_file()):
+        raise InputError(
+            f"{folder} is not a folder with a certificate.json. Name the folder that `fit --out` "
+            "wrote first, and then the table."
+        )
+    inputs = (Path(file), path, path.with_name(MODEL_FILE))
+    if out is not None and (out.is_dir() or out.resolve() in [one.resolve() for one in inputs]):
+        raise InputError(f"--out {out} is a folder or one of the inputs. Name a file of its own.")
+    model = load_model(path.parent, load_result(path), reading)
+    table = read_rows(model, file, reading)
+    rows, warnings = predict_table(model, table, keep=keep or (), probabilities=probabilities)
+    for remark in table.notes:
+        note(f"Note: {remark}")
+    for warning in warnings:
+        note(f"Warning: {warning}")
+    if out is None:
+        if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8")  # As with --out: a code page may lack a label.
+        emit(as_csv(rows))
+    else:
+        write_files(out.parent, {out.name: as_csv(rows)})
+        note(f"Wrote {len(table):,} predictions to {out}")

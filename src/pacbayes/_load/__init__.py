@@ -1,0 +1,1 @@
+"""Loading: any array, Dask collection, table or log becomes chunks of `Rows`."""

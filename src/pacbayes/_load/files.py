@@ -1,0 +1,174 @@
+"""Files as a source of rows: tables that stream, and logs and tables that must be read whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pacbayes._data.attempts import Reducer
+from pacbayes._data.merging import merged_in_turn
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._load.combined import Combined
+from pacbayes._load.layout import task_column
+from pacbayes._load.naming import resolved, subject_of
+from pacbayes._load.source import Chunk, Source, columns_in, condition_in
+from pacbayes._load.whole import whole_source
+from pacbayes._progress import progress
+from pacbayes._read import Partition, ReadOptions, Table, expand, open_partitions
+from pacbayes._results import DataFile
+
+_EXAMINED_ROWS = 200_000
+_EXAMINED_PARTS = 8
+_THREADS = 4
+_THREADED_BYTES = 2**28  # A larger partition is a file that may have to be held whole.
+
+
+def read_options(spec: Spec) -> ReadOptions:
+    """How the spec's files are read."""
+    given = {
+        one.name: getattr(spec, one.name) for one in fields(ReadOptions) if hasattr(spec, one.name)
+    }
+    return ReadOptions(**given, keep_empty_rows=spec.missing != "refuse")
+
+
+def file_source(paths: Sequence[str], spec: Spec) -> Source:
+    """The source for files, folders and patterns. With ``spec.sides``, they hold every side's."""
+    if spec.attempts is not None:
+        spec = replace(spec, attempts=Reducer.named(spec.attempts).name)
+    paths, spec = _with_sides(paths, spec)
+    partitions = open_partitions(paths, read_options(spec))
+    leading = next(filter(None, (list(islice(part.tables(), 2)) for part in partitions)), None)
+    if leading is None:
+        raise InputError(f"{partitions[0].path} has no rows.")
+    if must_be_whole(leading[0], spec):
+        return whole_source(_whole_tables(partitions, leading), spec)
+    if spec.on:
+        raise InputError("--on goes with two files, or with --attempts. Leave it out.")
+    spec = resolved(replace(spec, sides=()), leading[0])
+    held = leading if len(partitions) == len(leading) == 1 else None
+    sample = _sample(partitions, leading, spec)
+    pooled = sample is not None and task_column(sample.selected, spec) is not None
+    return Source(
+        spec=spec,
+        subject=replace(subject_of(spec), pooled=pooled),
+        reduce=partial(_reduced, partitions, held, leading[0].names),
+        sample=sample,
+        whole=held is not None,
+    )
+
+
+def must_be_whole(head: Table, spec: Spec) -> bool:
+    """Whether rows of different chunks belong together, so that the files cannot stream."""
+    one_column = spec.job == "compare" and len(spec.value_columns) != 2
+    return bool(head.log or spec.job == "leaderboard" or spec.attempts or spec.truth or one_column)
+
+
+def _with_sides(paths: Sequence[str], spec: Spec) -> tuple[list[str], Spec]:
+    """All the paths, and the name and the number of files of each side that has a role."""
+    if spec.sides:
+        return list(paths), spec
+    sides = [list(paths), [spec.truth]] if spec.truth else []
+    if spec.job == "compare" and len(spec.value_columns) != 2:
+        given = paths if len(paths) == 2 or Path(paths[0]).is_dir() else expand(paths)
+        sides = [[path] for path in given] if len(given) == 2 else []
+    counted = tuple((Path(side[0]).absolute().name, len(expand(side))) for side in sides)
+    spec = replace(spec, sides=counted, truth=spec.truth and Path(spec.truth).name)
+    return [path for side in sides for path in side] or list(paths), spec
+
+
+def _whole_tables(partitions: Sequence[Partition], leading: Sequence[Table]) -> list[Table]:
+    """Each file as one table."""
+    tables = []
+    total = sum(part.size for part in partitions) if len(partitions) > 1 else None
+    with progress("Reading", total) as advance:
+        for path, (first, *others) in groupby(partitions, lambda part: part.path):
+            is_read = not others and len(leading) == 1 and leading[0].source.path == path
+            tables.append(leading[0] if is_read else first.whole())
+            advance(first.source.size)
+    return tables
+
+
+def _sample(partitions: Sequence[Partition], leading: Sequence[Table], spec: Spec) -> Chunk | None:
+    """The leading rows of a few partitions, unless the files hold only the values."""
+    if len(leading[0].names) == 1:
+        return None
+    if len(partitions) == len(leading) == 1:
+        return Chunk(leading[0].head(_EXAMINED_ROWS), spec.where)
+    spread = partitions[:: -(-len(partitions) // _EXAMINED_PARTS)]
+    firsts = (table for part in spread for table in islice(part.tables(), 1) if table.log is None)
+    tables = [table.head(_EXAMINED_ROWS // len(spread)) for table in firsts]
+    return Chunk(Combined.stacked(tables or leading[:1]), spec.where)
+
+
+def _reduced(
+    partitions: Sequence[Partition],
+    held: Sequence[Table] | None,
+    names: Sequence[str],
+    spec: Spec,
+    work: Callable[[Chunk], Any],
+) -> Any:
+    """What ``work`` makes of every chunk, merged: here, or on the spec's cluster."""
+    selecting = [condition_in(text)[0] for text in spec.where]
+    named = [spec.target, *spec.value_columns, *spec.design_columns, *columns_in(spec.by, names)]
+    columns = list(dict.fromkeys(filter(None, [*named, *selecting])))
+    numbers = [] if selecting or spec.predictions else spec.value_columns
+    starts = [
+        part is partitions[0] or part.path != before.path
+        for before, part in zip([partitions[0], *partitions], partitions, strict=False)
+    ]
+    shares = list(zip(partitions, starts, strict=True))
+    read = partial(_read, work, spec.where, columns, numbers, None if spec.scheduler else held)
+    total = sum(part.size for part in partitions) if len(partitions) > 1 else None
+    with progress("Reading", total) as advance:
+        if spec.scheduler is None:
+            return merged_in_turn(_in_threads(read, shares, advance))
+        if any(part.path == "-" for part in partitions):
+            raise InputError("Workers cannot read standard input. Name a file that they share.")
+        from pacbayes._load.cluster import reduce_at
+
+        return reduce_at(spec.scheduler, read, shares, lambda share: advance(share[0].size))
+
+
+def _in_threads(
+    read: Any, shares: Sequence[Any], advance: Callable[[float], None]
+) -> Iterator[Any]:
+    """In order. Parsing, hashing and NumPy release the interpreter, so threads share them."""
+    small = max(partition.size for partition, _ in shares) <= _THREADED_BYTES
+    with ThreadPoolExecutor(min(pl.thread_pool_size() + 1, _THREADS) if small else 1) as threads:
+        results = threads.map(read, shares) if len(shares) > 1 else map(read, shares)
+        for (partition, _), result in zip(shares, results, strict=True):
+            yield result
+            advance(partition.size)
+
+
+def _read(
+    work: Callable[[Chunk], Any],
+    where: Sequence[str],
+    columns: Sequence[str],
+    numbers: Sequence[str],
+    held: Iterable[Table] | None,
+    share: tuple[Partition, bool],
+) -> Any:
+    partition, begins_file = share
+
+    def chunks() -> Iterator[Chunk]:
+        for at, table in enumerate(held or partition.tables(columns, numbers)):
+            if table.log is not None:
+                raise InputError(
+                    f"{table.source.name} is an evaluation log and the first file is not. Give "
+                    "files of one kind."
+                )
+            first = begins_file and not at
+            yield Chunk(table, where, identify=partial(_record, partition) if first else list)
+
+    return merged_in_turn(map(work, chunks()))
+
+
+def _record(partition: Partition) -> list[DataFile]:
+    return [DataFile.of(partition.path, partition.sha256)]

@@ -1,0 +1,1 @@
+"""Watching new batches for proof that a stored result, or a limit, no longer holds."""

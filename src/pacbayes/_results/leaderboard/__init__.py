@@ -1,1 +1,0 @@
-"""The leaderboard: its evidence, the one place where that becomes ranks, and its words."""

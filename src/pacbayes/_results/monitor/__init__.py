@@ -1,1 +1,0 @@
-"""A monitor of a stored result: what it watches, its stored state, and its words."""

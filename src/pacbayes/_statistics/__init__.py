@@ -1,1 +1,0 @@
-"""Summaries of rows that merge in any order."""

@@ -1,0 +1,242 @@
+"""Checking a stored result: against its own evidence, its data, its model and its page."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pacbayes._errors import InputError
+from pacbayes._files import CERTIFICATE_FILE, MODEL_FILES, REPORT_FILE, is_own_page, sha256_of_file
+from pacbayes._monitor.store import check_monitor
+from pacbayes._results import Result, disagreements
+from pacbayes._results.formats import FORMAT_VERSION
+from pacbayes._results.storage import is_page_of, load_result, models_beside, result_file
+from pacbayes._results.verify import Findings, differences, is_current
+from pacbayes._terminal import printable
+
+_UNSIGNED = (
+    "Who issued it, or that nobody rewrote it consistently: it is not signed.",
+    "The name of the release, the date, the seed, the names of the files, and any name, metadata "
+    "and requirements that the issuer chose.",
+)
+_FIGURES = ("population", "clipped", "charged", "dropped", "max_weight", "max_group_size", "where")
+_LISTS = {
+    "warnings": "a warning",
+    "checked": "a test",
+    "declared": "an assumption",
+    "notes": "a note",
+}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is true if there are no ``problems``.
+
+    ``checked`` and ``unchecked`` say, in sentences, what it could and could not confirm.
+    """
+
+    __module__ = "pacbayes"
+
+    problems: tuple[str, ...]
+    checked: tuple[str, ...]
+    unchecked: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        lists = {"Checked:": self.checked, "What verify cannot check:": self.unchecked}
+        if self.problems:
+            lists = {"FAILED: this certificate does not hold up.": self.problems}
+        return "\n\n".join(
+            "\n".join([title, *(f"  - {printable(item)}" for item in items)])
+            for title, items in lists.items()
+        )
+
+
+def verify(result_or_path: Any, data: Any = None, *, model_file: Any = None) -> Verification:
+    """Recompute a certificate, an audit or a leaderboard from its evidence.
+
+    Parameters
+    ----------
+    result_or_path : a result, its JSON file, or the folder that holds that file
+    data : optional
+        For a result of a command: its files, patterns or folders. They must have the recorded
+        hashes, and give the same result again. For a result of `certify`: the losses; of `compare`
+        or `audit`: the first two arguments, as a tuple. These must have the recorded hash.
+    model_file : path, optional
+        It must have the recorded hash. By default, a model beside the result's file is checked.
+
+    Examples
+    --------
+    >>> from pacbayes import certify
+    >>> verify(certify([0, 0, 1], loss_range=(0, 1)), data=[0, 0, 1]).ok
+    True
+    """
+    named = [] if model_file is None else [Path(model_file)]
+    if isinstance(result_or_path, Result):
+        return verify_result(result_or_path, data, named)
+    if not isinstance(result_or_path, str | os.PathLike):
+        raise InputError("verify takes a certificate, an audit, a leaderboard, or the path of one.")
+    path = Path(result_or_path)
+    return verify_result(load_result(path), data, named or models_beside(path), path)
+
+
+def verify_result(
+    stored: Result, data: Any, models: list[Path], path: Path | None = None
+) -> Verification:
+    """`verify`, where one of ``models`` must have the recorded hash. ``path`` is the result's."""
+    found = Findings(problems=disagreements(stored))
+    found.checked.append(
+        "The bounds, the claims, the verdict and the shares of delta follow from its evidence."
+    )
+    if data is None:
+        hint = " Pass --data FILE to check that." if stored.provenance.recipe else ""
+        found.without_data(hint)
+    else:
+        _check_data(stored, data, found)
+    _check_model(stored, models, found)
+    if path is not None and not found.problems:
+        check_monitor(result_file(path), stored, found)
+        page = result_file(path).with_name(REPORT_FILE)
+        beside = result_file(path).name == CERTIFICATE_FILE and is_own_page(page)
+        if beside and not is_page_of(page, stored):
+            found.problems.append(f"{page} is the page of another result. Run pacbayes report.")
+    unchecked = (*found.unchecked, *_UNSIGNED, *stored.assumptions.declared)
+    return Verification(
+        tuple(found.problems), () if found.problems else tuple(found.checked), unchecked
+    )
+
+
+def _check_model(stored: Result, models: list[Path], found: Findings) -> None:
+    if stored.provenance.weights_sha256:
+        found.unchecked.append("The weights' hash: compare it with pacbayes.torch.weights_sha256.")
+    expected = stored.provenance.model_sha256
+    place = (
+        "file" if {model.name for model in models} - set(MODEL_FILES) else "beside the certificate"
+    )
+    if expected is None:
+        found.unchecked.append("Which model it is about: it records no model's hash.")
+    elif not models:
+        found.unchecked.append(
+            "The model's hash: there is no model file beside the certificate. Pass --model-file."
+        )
+    elif expected in map(sha256_of_file, models):
+        found.checked.append(f"The model {place} has the recorded SHA-256 hash.")
+    else:
+        found.problems.append(f"The model {place} is another: its hash differs.")
+
+
+def _check_data(stored: Result, data: Any, found: Findings) -> None:
+    """Compare the hashes, and then, if there is a recipe, all that it gives."""
+    sources = [data] if isinstance(data, str | os.PathLike) else data
+    if not (
+        isinstance(sources, list | tuple) and all(isinstance(s, str | os.PathLike) for s in sources)
+    ):
+        _check_values(stored, data, found)
+        return
+    if not stored.provenance.data:
+        raise InputError(
+            "This certificate was not made from a file, so it records no file's hash. Leave --data "
+            "out, or in Python pass the values to pacbayes.verify."
+        )
+    if (paths := _matched(stored, list(map(str, sources)), found)) is None:
+        return
+    found.checked.append("The data have the recorded SHA-256 hash.")
+    if (spec := stored.provenance.recipe) is None:
+        found.without_data()
+        return
+
+    def replayed() -> Result:
+        from pacbayes._claims.run import run
+        from pacbayes._load.files import file_source
+
+        return run(file_source(paths, spec))
+
+    found.unchecked.append("That the losses or predictions in the data came from the model.")
+    if stored.format_version != FORMAT_VERSION:
+        from pacbayes._legacy.replay import compare
+
+        compare(stored, replayed, found)
+        return
+    try:
+        _compare(stored, replayed(), found)
+    except InputError as error:
+        found.problems.append(f"The certificate's recipe does not work on the data. {error}")
+
+
+def _compare(stored: Result, fresh: Result, found: Findings) -> None:
+    headline = fresh._summary().headline
+    if differences(stored, fresh, stored._EVIDENCE, floor=1e-12):
+        found.problems.append(f"The data give other evidence, from which follows: {headline}")
+        return
+    found.checked.append("The data give the stored evidence.")
+    found.problems += differences(stored._population, fresh._population, _FIGURES, source="data")
+    found.problems += differences(stored, fresh, stored._FIGURES, source="data")
+    # Another release may word things differently, and so may this one after files were renamed, or
+    # without the summary beside a log, which is often all that names its model.
+    same_words = is_current(stored) and stored.provenance.data == fresh.provenance.data
+    unnamed = [any(n.code == "unnamed-model" for n in r.provenance.notes) for r in (stored, fresh)]
+    doubts = found.problems if same_words and unnamed != [False, True] else found.unchecked
+    if differences(stored, fresh, stored._WORDING):
+        doubts.append(f"The words of the claim. The data support another claim: {headline}")
+    else:
+        found.checked.append("The data support the words of the claim.")
+    for name, theirs in fresh._remarks().items():
+        ours = stored._remarks()[name]
+        doubts += [f"It lacks {_LISTS[name]}: {one}" for one in theirs if one not in ours]
+        # A guess leaves its note only once: the recipe has settled it.
+        (found.unchecked if name == "notes" else doubts).extend(
+            f"It has {_LISTS[name]} that the data do not give: {one}"
+            for one in ours
+            if one not in theirs
+        )
+
+
+def _check_values(stored: Result, data: Any, found: Findings) -> None:
+    from pacbayes._load.arrays import fingerprint_of
+
+    if stored.provenance.data_hash is None:
+        raise InputError("This result records no hash of values. Give its files, or no data.")
+    if fingerprint_of(data).digest() == stored.provenance.data_hash:
+        found.checked.append("The values have the recorded hash.")
+    else:
+        found.problems.append("These are not the certificate's values: their hash differs.")
+    found.without_data()
+
+
+def _matched(stored: Result, sources: list[str], found: Findings) -> Sequence[str] | None:
+    """The sources, in the order of the recorded files, if they are those files."""
+    from pacbayes._read import expand
+
+    expected, paths = [file.sha256 for file in stored.provenance.data], expand(sources)
+    if "-" in paths:
+        raise InputError("--data needs a file. Save standard input to one first.")
+    hashes = {path: sha256_of_file(Path(path)) for path in paths}
+    names = [file.name for file in stored.provenance.data]
+    if strangers := [path for path in paths if hashes[path] not in expected]:
+        found.problems += [
+            f"{path} is not the certificate's data: its SHA-256 hash is {hashes[path]}."
+            + (f" Give {names[0]}, as it was then." if len(names) == 1 else "")
+            for path in strangers
+        ]
+        return None
+    if Counter(hashes.values()) != Counter(expected):
+        found.problems.append(
+            f"The certificate was made from these files, each once: {', '.join(names)}."
+        )
+        return None
+    if any(Path(source).is_dir() for source in sources):  # A folder says more than its files do.
+        ordered = sorted(sources, key=lambda source: expected.index(hashes[expand([source])[0]]))
+        if [hashes[path] for path in expand(ordered)] == expected:
+            return ordered
+    alike: dict[str, list[str]] = {}
+    for path in paths:
+        alike.setdefault(hashes[path], []).append(path)
+    return [alike[sha256].pop(0) for sha256 in expected]

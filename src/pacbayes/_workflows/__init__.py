@@ -1,1 +1,0 @@
-"""Jobs that join adapters: files to a certificate, a check against data, fit and predict."""

@@ -1,1 +1,0 @@
-"""Audits of arrays and of files."""

@@ -1,1 +1,0 @@
-"""One observation for each question, from attempts that may lie in several files."""

@@ -1,1 +1,0 @@
-"""Leaderboards, from arrays and from files."""

@@ -81,7 +81,7 @@ def checks() -> Iterator[Check]:
         learner = partial(_forest, UNIT, method)
         yield from on_forest(f"certify_forest, regression, {method}", learner, QUANTITIES)
     for method in ("auto", *VoteEvidence.METHODS):
-        learner, covers = partial(_forest, None, method), [f"ensembles: {vote.resolve(method)}"]
+        learner, covers = partial(_forest, None, method), [f"vote: {ensembles.resolve(method)}"]
         yield from on_forest(
             f"certify_forest, {method}", learner, CLASSES, covers=covers, on_noise=0
         )

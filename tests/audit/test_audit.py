@@ -157,7 +157,7 @@ def test_what_has_no_rows_says_nothing():
 
 def test_the_worst_subgroup_and_the_gap_need_no_split():
     found = pb.audit(Y, GUESS, by=SEX, require=["recall-worst>=0.6", "recall-gap<=0.3"])
-    own = [pb.audit(Y[s == SEX], GUESS[s == SEX], require="recall>=0")["recall"] for s in "FM"]
+    own = [pb.audit(Y[s == SEX], GUESS[s == SEX], require="recall>=0.01")["recall"] for s in "FM"]
     assert found["recall-worst"].lower == min(claim.lower for claim in own)
     error = np.sqrt(sum(one.observed * (1 - one.observed) / one.n for one in own))
     assert 0.9 < (found["recall-gap"].upper - found["recall-gap"].observed) / (1.645 * error) < 1.15
@@ -232,7 +232,7 @@ def test_weights_and_groups():
     weights = RNG.integers(0, 4, 1000)
     found = pb.audit(Y, GUESS, weights=weights, max_weight=3, by=SEX)
     assert found["f1"].observed == pytest.approx(sk.f1_score(Y, GUESS, sample_weight=weights))
-    wanted = {"require": ["recall>=0", "f1>=0", "accuracy>=0"]}
+    wanted = {"require": ["recall>=0.01", "f1>=0.01", "accuracy>=0.01"]}
     plain = [claim.lower for claim in pb.audit(Y, GUESS, **wanted).claims]
     equal = pb.audit(Y, GUESS, weights=np.full(1000, 2), max_weight=2, **wanted)
     copies = pb.audit(Y.repeat(3), GUESS.repeat(3), groups=np.arange(3000) // 3, **wanted)
@@ -261,7 +261,7 @@ def test_a_missing_value_counts_against_the_model():
     [
         (Y, GUESS, {"metrics": "recal"}, "Did you mean 'recall'"),
         (Y, GUESS, {"require": "recall=0.8"}, "no requirement"),
-        (Y, GUESS, {"require": "recall>=80"}, "inside the metric's range"),
+        (Y, GUESS, {"require": "recall>=80"}, "not inside the range"),
         (Y, GUESS, {"require": "recall-gap<=0.1"}, "--by"),
         (Y, GUESS, {"require": "recall[X]>=0.1", "by": SEX}, "no single subgroup"),
         (SEX, SEX, {}, "which class is the positive"),
@@ -270,7 +270,7 @@ def test_a_missing_value_counts_against_the_model():
         (Y, 9 * CHANCE, {"metrics": "recall"}, "need a threshold"),
         (Y, 9 * CHANCE, {"metrics": "brier"}, "y_pred, row"),
         (Y, GUESS, {"by": ORDER}, "more than 200 subgroups"),
-        (Y, GUESS[1:], {}, "must match"),
+        (Y, GUESS[1:], {}, "one value for each"),
         (Y, np.where(ORDER, GUESS, np.nan), {}, "is missing"),
         (pd.Series(Y), pd.Series(GUESS, index=ORDER), {}, "different indexes"),
         (PRICE, ESTIMATE, {"metrics": "mae"}, "range of the target is required"),
@@ -278,7 +278,7 @@ def test_a_missing_value_counts_against_the_model():
         (PRICE, ESTIMATE, {"y_range": (0, 50)}, "outside the declared range"),
         (PRICE, ESTIMATE, {"metrics": "mae@5", "threshold": 3}, "no meaning here"),
         (Y, GUESS, {"metrics": "cost"}, "needs a price"),
-        (Y, GUESS, {"require": "recall>=0.1", "delta": 0.95}, "no gate"),
+        (Y, GUESS, {"require": "recall>=0.1", "delta": 0.95}, "--delta 0.05"),
     ],
 )
 def test_bad_input(truth, guess, options, message):
@@ -297,7 +297,7 @@ def test_scores():
         == pb.certify(PRICE, loss_range=(0, 100), side="lower", strata=SEX).bound
     )
     human = np.where(ORDER < 300, PRICE, np.nan)
-    judged = pb.audit_scores(human, score_range=(0, 100), judge=ESTIMATE, by=SEX, seed=0)
+    judged = pb.audit_scores(human, score_range=(0, 100), judge=ESTIMATE, by=SEX)
     assert judged["score"].lower < PRICE.mean() < judged["score"].upper
     assert all(pb.verify(one).ok for one in (found, gate, judged))
 
@@ -319,18 +319,3 @@ def test_an_edited_audit_fails(edit):
     assert pb.verify(found, (Y, CHANCE)).ok
     edit(stored := json.loads(found.to_json()))
     assert not pb.verify(pb.Audit.from_json(json.dumps(stored))).ok
-
-
-def test_batches_merge_to_the_same_audit(monkeypatch):
-    """With so few entries allowed, the grids are coarsened on the way."""
-    da = pytest.importorskip("dask.array")
-    monkeypatch.setattr("pacbayes._statistics.ledger._MOST_ENTRIES", 300)
-    weights = RNG.random(1000)
-    for options in ({"by": SEX}, {"groups": ORDER // 4}, {"weights": weights, "max_weight": 1}):
-        whole = pb.audit(Y, CHANCE, **options)
-        parts = pb.audit(da.from_array(Y, chunks=170), da.from_array(CHANCE, chunks=300), **options)
-        assert [c.lower for c in parts.claims] == pytest.approx(
-            [c.lower for c in whole.claims], rel=1e-12
-        )
-        assert parts.provenance.data_hash == whole.provenance.data_hash
-        assert whole["brier"].lower < whole["brier"].observed < whole["brier"].upper

@@ -20,7 +20,7 @@ def test_the_stratified_bound_gets_a_grid_that_the_values_do_not_choose():
     audit = pb.audit(truth, chances, prevalence=0.1, require="brier<=0.5")
     (found,) = audit.measurements
     assert found.method == "stratified"
-    assert all(level % 16 == 0 for one in found.above.samples for level in one.levels)
+    assert {one.grid for one in found.above.samples} == {2**17}
 
 
 def test_two_sides_of_a_gate_are_not_claimed_together():
@@ -56,11 +56,11 @@ def test_a_subgroup_whose_rows_were_all_dropped_fails_the_gate():
         (P, "selection-rate-worst<=0.3", {"by": SEX}, "one subgroup would be enough"),
         (NONE_FOR_F, "recall-gap<=0.2", {"by": SEX, "missing": "worst"}, "could help"),
         (NONE_FOR_F, "recall<=0.6", {"missing": "worst"}, "could help"),
-        (P, "mae@5<=10", {}, "inside the metric's range"),
+        (P, "mae@5<=10", {}, "not inside the range"),
         (P, "mae@5<=10%", {}, "no share"),
-        (P, "mape@100%<=1", {}, "inside the metric's range"),
-        (P, "log-loss<=7", {}, "inside the metric's range"),
-        (P, "neg_mean_absolute_error<=3", {"y_range": (0, 9)}, "inside the metric's range"),
+        (P, "mape@100%<=1", {}, "not inside the range"),
+        (P, "log-loss<=7", {}, "not inside the range"),
+        (P, "neg_mean_absolute_error<=3", {"y_range": (0, 9)}, "not inside the range"),
     ],
 )
 def test_a_requirement_that_a_bad_model_would_meet(predictions, require, options, cause):
@@ -95,25 +95,14 @@ def test_a_claim_names_what_narrows_it():
     assert "share 0.9" in pb.audit(Y, P, prevalence=0.9, metrics="npv")["npv"].sentence
 
 
-@pytest.mark.filterwarnings("ignore:The two sides")
 def test_classes_that_look_like_others_or_like_a_suffix():
     truth = np.array(["a", " a", "pay-gap"] * 50)
-    audit = pb.audit(truth, np.where(truth == " a", "a", truth), require="recall>=0.5")
+    audit = pb.audit(
+        truth, np.where(truth == " a", "a", truth), require="recall>=0.5", assume="two-spellings"
+    )
     assert [one.status for one in audit.requirements] == ["refuted", "met", "met"]
     assert "pay-gap" in audit._repr_html_()
     assert audit["recall@'pay-gap'"].n == 50
-
-
-@pytest.mark.parametrize("column", ["task", "model"])
-def test_pooled_tasks_and_models_are_warned_of(cli, tmp_path, column):
-    pl.DataFrame({"y": Y, "p": P, column: SEX}).write_csv(path := tmp_path / "rows.csv")
-
-    def codes(*more):
-        audit = pb.Audit.from_json(cli("audit", path, *COLUMNS, *more).out)
-        return [one.code for one in audit.warnings]
-
-    assert codes() == [f"pooled-{column}s"]
-    assert codes("--where", f"{column}==F") == []
 
 
 def test_each_side_of_a_join_comes_from_its_own_file(cli, tmp_path):
@@ -128,25 +117,24 @@ def test_each_side_of_a_join_comes_from_its_own_file(cli, tmp_path):
     assert "uncharged" in narrowed.err
 
 
-def test_columns_that_the_leading_rows_took_for_other_classes():
+def test_the_classes_of_the_columns_follow_from_all_partitions():
     array = pytest.importorskip("dask.array")
     truth = np.repeat([1, 2, 3], 50)
     columns = array.from_array(truth, 50), array.from_array(np.eye(3)[truth - 1], (50, 3))
-    with pytest.raises(pb.InputError, match="'3' has no column"):
-        pb.audit(*columns, metrics="accuracy")
+    assert pb.audit(*columns, metrics="accuracy")["accuracy"].observed == 1
 
 
 def test_limits_in_another_sign_or_scale():
     assert not pb.audit(P, P + 5, y_range=(0, 9), require="neg mean absolute error>=-3").passed
-    with pytest.raises(pb.InputError, match="inside the metric's range"):
+    with pytest.raises(pb.InputError, match="not inside the range"):
         pb.audit_scores([1] * 99, score_range=(1, 5), require="score>=0.8")
 
 
 def test_scores_whose_leading_rows_look_like_classes():
     array = pytest.importorskip("dask.array")
-    columns = (array.from_array(one, 100) for one in (Y, np.append(Y[:250], [0.97] * 150)))
-    with pytest.raises(pb.InputError, match="leading predictions"):
-        pb.audit(*columns, require="specificity>=0.9")
+    columns = Y, np.append(Y[:250], [0.97] * 150)
+    in_parts = pb.audit(*(array.from_array(one, 100) for one in columns), metrics="specificity")
+    assert in_parts.claims == pb.audit(*columns, threshold=0.5, metrics="specificity").claims
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -161,9 +149,10 @@ def test_columns_are_in_scikit_learns_order(first, kind):
 def test_many_classes_and_the_positive_one():
     truth = np.array(["cat", "dog", "eel"] * 99)
     guesses = np.where(truth == "dog", "Cat", truth)
-    with pytest.raises(pb.InputError, match="Spell them alike"):
+    with pytest.raises(pb.InputError, match="Spell it in one way"):
         pb.audit(truth, guesses, require="specificity@cat>=0.9")
-    assert pb.audit(truth, guesses, metrics="precision@Cat")["precision@Cat"].observed == 0
+    apart = pb.audit(truth, guesses, metrics="precision@Cat", assume="two-spellings")
+    assert apart["precision@Cat"].observed == 0
     with pytest.raises(pb.InputError, match="two classes"):
         pb.audit(truth, truth, positive="dog", prevalence=0.01, metrics="specificity@cat")
     with pytest.raises(pb.InputError, match="which class is the positive"):

@@ -73,10 +73,10 @@ def test_what_cannot_merge_is_refused():
         accumulator.update(pd.DataFrame({"b": [0], "a": [1]}))
 
 
-def test_looking_again_is_warned_of_unless_the_bound_allows_it():
+def test_looking_again_is_refused_unless_the_bound_allows_it():
     accumulator = pb.Accumulator((0, 1)).update(LOSSES[:100])
     assert not accumulator.certificate().warnings
     accumulator.update(LOSSES[100:200])
     assert not accumulator.certificate(method="anytime").warnings
-    with pytest.warns(UserWarning, match="anytime"):
-        assert accumulator.certificate().warnings
+    with pytest.raises(pb.InputError, match="anytime"):
+        accumulator.certificate()

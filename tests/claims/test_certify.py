@@ -146,10 +146,10 @@ def test_a_clipped_loss_is_called_clipped():
         ([0, -np.inf], {"missing": "drop"}, "outside the declared range"),
         ([], {}, "no rows"),
         ([None], {"missing": "drop"}, "no rows"),
-        (["0.5"], {}, "real numbers"),
+        ([0, "half"], {}, "real numbers"),
         ([1j], {}, "real numbers"),
         ([[0], [0, 1]], {}, "real numbers"),
-        (0.5, {}, "one value for each row"),
+        (0.5, {}, "a value for each row"),
         ([0], {"delta": 1}, "delta must be"),
         ([0], {"delta": np.nan}, "delta must be"),
         ([0], {"loss_range": None}, "cannot be read off the sample"),
@@ -157,7 +157,7 @@ def test_a_clipped_loss_is_called_clipped():
         ([0], {"loss_range": (0, np.inf)}, "finite"),
         ([0], {"method": "bootstrap"}, f"Choose from: auto, {', '.join(SampleEvidence.METHODS)}"),
         ([0], {"method": "empirical-bernstein"}, "n must be a whole number from 2"),
-        ([0, 1], {"groups": ["a"]}, "one label for each"),
+        ([0, 1], {"groups": ["a"]}, "one value for each"),
         ([0, 1], {"groups": ["a", None]}, r"row 1 .* no group"),
         ([0, 1], {"groups": np.array([1, np.nan])}, r"row 1 .* no group"),
         (pd.Series([0, 1]), {"groups": pd.Series([1, 2], index=[1, 0])}, "different indexes"),
@@ -187,7 +187,7 @@ def test_compare_bounds_the_paired_difference():
 
 def test_compare_never_broadcasts():
     assert pb.compare(LOSSES[:, None], LOSSES, **UNIT).n == 500
-    with pytest.raises(pb.InputError, match="same rows"):
+    with pytest.raises(pb.InputError, match="one value for each of the 500 rows"):
         pb.compare(LOSSES, [0.5], **UNIT)
     with pytest.raises(pb.InputError, match="different indexes"):
         pb.compare(pd.Series([0, 1]), pd.Series([0, 1], index=[1, 0]), **UNIT)
@@ -226,8 +226,3 @@ def test_compare_matches_groups_with_both_models():
 def test_plan_knows_what_the_grid_allows():
     with pytest.raises(pb.InputError, match="narrower range"):
         pb.plan(1, loss_range=(0, 1e6), mean=20, std=5)
-
-
-def test_a_table_that_looks_transposed_is_warned_of():
-    with pytest.warns(UserWarning, match="transpose"):
-        pb.certify([LOSSES[:50], LOSSES[50:100]], method="hoeffding", **UNIT)

@@ -103,10 +103,10 @@ def test_the_verdict_of_a_comparison(shift, tolerance, verdict, side):
     assert found.comparison.lower < found.empirical < found.comparison.upper
 
 
-def test_a_square_matrix_is_warned_of():
+def test_a_square_matrix_is_refused():
     targets = RNG.random(177)
-    found = pb.certify(np.abs(targets[:, None] - targets), **UNIT)
-    assert "square-matrix" in [warning.code for warning in found.warnings]
+    with pytest.raises(pb.InputError, match="square matrix"):
+        pb.certify(np.abs(targets[:, None] - targets), **UNIT)
 
 
 def test_python_results_record_a_hash_of_their_values():

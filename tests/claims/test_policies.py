@@ -7,7 +7,6 @@ import mpmath as mp
 import numpy as np
 import polars as pl
 import pytest
-from pacbayes._statistics import masses
 from scipy.stats import beta
 
 import pacbayes as pb
@@ -70,7 +69,6 @@ def test_a_deterministic_policy_gets_clopper_pearson_and_weights_of_one_the_plai
     ).bound == pytest.approx(plain, abs=3e-4)
 
 
-@pytest.mark.filterwarnings("ignore:The weights' mean")
 def test_one_huge_weight_proves_little():
     scores, weights = logged()
     before = pb.certify(scores, weights=weights, **SCORES).bound
@@ -88,14 +86,16 @@ def test_one_huge_weight_proves_little():
         (lambda w: 1000.0 * (w > 1), ["weights-above-one"]),
         (lambda w: w / w.mean(), ["rescaled-weights"]),
         (lambda w: 2.0 * (np.arange(len(w)) % 2), []),
-        (lambda w: w / 2, ["weights-below-one"]),
+        (lambda w: w / 2, []),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The weights' mean")
-def test_weights_that_do_not_average_one_get_a_warning(change, codes):
+def test_weights_that_do_not_average_one_are_refused(change, codes):
     scores, weights = logged()
     for certify in (pb.certify, pb.certify_posterior):
-        found = certify(scores, weights=change(weights), **SCORES)
+        if codes:
+            with pytest.raises(pb.InputError, match=f"--assume {codes[0]}"):
+                certify(scores, weights=change(weights), **SCORES)
+        found = certify(scores, weights=change(weights), assume=codes, **SCORES)
         assert [one.code for one in found.warnings] == codes
 
 
@@ -106,9 +106,9 @@ def test_weights_that_do_not_average_one_get_a_warning(change, codes):
         ({"weights": [1, -1]}, "row 1.*negative"),
         ({"weights": [1, np.nan]}, "row 1.*missing"),
         ({"weights": [np.inf, 1]}, "row 0.*infinite"),
-        ({"max_weight": 5}, "no largest weight"),
+        ({"max_weight": 5}, "with --max-weight"),
         ({"missing": "drop"}, "cannot drop rows"),
-        ({"strata": [0, 1]}, "no strata"),
+        ({"strata": [0, 1]}, "with --strata"),
         ({"judge": [0, 1]}, "judge"),
         ({"method": "hoeffding"}, "gaffke"),
     ],
@@ -184,7 +184,7 @@ def test_the_posterior_finds_the_better_policy_and_beats_a_truncated_bound():
     [
         ({"policy": False}, "policy=True"),
         ({"weights": None, "side": "upper"}, "side='lower'"),
-        ({"weights": [[1, 1], [1, -2]]}, "row 1, column 1"),
+        ({"weights": [[1, 1], [1, -2]]}, "column 1, row 1"),
         ({"weights": [[1, 1]] * 3}, "one value for each row"),
         ({"loss_range": (0, 0.5)}, "outside the declared range"),
         ({"method": "catoni"}, "log-smoothing"),
@@ -195,7 +195,6 @@ def test_bad_input_to_a_posterior_over_policies(options, cause):
         pb.certify_posterior([0, 1], **{"weights": [[1, 1]] * 2, **SCORES, **options})
 
 
-@pytest.mark.filterwarnings("ignore:The weights' mean")
 def test_the_posterior_s_coverage_needs_the_kl(monkeypatch):
     def missed(seed):
         scores, weights = logged(seed, 300, 100)
@@ -204,14 +203,14 @@ def test_the_posterior_s_coverage_needs_the_kl(monkeypatch):
         return found.bound > 0.6
 
     assert sum(map(missed, range(20))) <= 6
-    monkeypatch.setattr("pacbayes._claims.posterior.policies.finite_kl", lambda *_: 0.0)
+    monkeypatch.setattr("pacbayes._claims.posterior.job.finite_kl", lambda *_: 0.0)
     monkeypatch.setattr(_gaffke, "slope_prices", lambda _: np.zeros(len(SLOPES)))
     assert sum(map(missed, range(20))) > 12
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_coarse_grid_stays_on_the_safe_side_and_close(seed, monkeypatch):
-    monkeypatch.setattr(masses, "_MOST_CELLS", 300)
+    monkeypatch.setattr("pacbayes._claims.summaries._MOST_CELLS", 300)
     rng, n = np.random.default_rng(seed), 20_000
     losses, weights = rng.random(n) ** (1 + seed), rng.random(n) ** (4 - seed)
     weights *= rng.random(n) < 0.3 * seed + 0.3

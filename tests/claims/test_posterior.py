@@ -125,9 +125,9 @@ def test_the_matrix_is_not_copied(dtype):
 @pytest.mark.parametrize(
     ("losses", "options", "message"),
     [
-        ([[0, 1], [0, np.nan]], {}, r"row 1, column 1 .* missing"),
-        ([[0, 1], [0, 2]], {}, r"row 1, column 1 .* outside"),
-        ([[0, 1], [0, 2]], {"groups": [1, 2]}, r"row 1, column 1 .* outside"),
+        ([[0, 1], [0, np.nan]], {}, r"column 1, row 1 .* missing"),
+        ([[0, 1], [0, 2]], {}, r"column 1, row 1 .* outside"),
+        ([[0, 1], [0, 2]], {"groups": [1, 2]}, r"column 1, row 1 .* outside"),
         (np.empty((0, 2)), {}, "no rows"),
         ([[0, 1]], {"method": "empirical-bernstein"}, "at least 2 rows"),
         ([[0, 1]], {"posterior": [0.5, 0.6]}, "posterior must sum to 1, got 1.1"),

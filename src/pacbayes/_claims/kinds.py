@@ -26,6 +26,7 @@ MOST_CLASSES = 2_000
 _MOST_WHOLE_NUMBERS = 100  # More of them than this are taken for quantities.
 _SUM_TOLERANCE = 0.02
 _NOT_LABELLED = {"-1", "-9", "-99", "-100", "-999"}
+_SCORE_OF = r"(.*[\W_])?(p|pr|prob[a-z]*|pred[a-z]*|scores?|class)[\W_]*"
 _SERVES = {
     "classes": ("classes",),
     "scores": ("classes", "scores", "probabilities"),
@@ -330,9 +331,9 @@ def _other_class_signs(spec: Spec) -> list[Sign]:
     """The sign that a column of scores is named after the negative class, as p_no is."""
     if spec.kind != "scores" or spec.class_columns:
         return []
-    name = spec.predictions[0].removeprefix("y_pred ").strip("'").casefold()
-    ending = re.fullmatch(r"\W*(?:p|pr|prob\w*?|pred\w*?|scores?|class)[\W_]*([^\W_].*?)\W*", name)
-    if ending is None or ending[1] != spec.classes[1].casefold():
+    name = spec.predictions[0].removeprefix("y_pred ").strip("'")
+    negative = {"0": "(0|false)", "1": "(1|true)"}.get(spec.classes[1], re.escape(spec.classes[1]))
+    if not re.fullmatch(rf"{_SCORE_OF}{negative}\W*", name, re.IGNORECASE):
         return []
     text = (
         f"By its name, {spec.predictions[0]} is the score of {spec.classes[1]!r}, and the positive "

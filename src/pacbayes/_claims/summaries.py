@@ -17,7 +17,8 @@ from pacbayes._numerics.types import Floats, Ints
 from pacbayes._results.evidence import SampleEvidence, WeightedEvidence
 
 GRID = 2**17  # Losses are rounded up to multiples of 1/GRID of their range.
-_FINEST = 2**30  # The grid of weighted losses, until they fill more than GRID + 1 cells.
+_FINEST = 2**30  # The grid of weighted losses, until they fill too many cells.
+_MOST_CELLS = GRID + 1
 _LIMB = 2**31
 
 
@@ -137,9 +138,9 @@ class Masses:
     def _fitted(self) -> "Masses":
         fitted = self
         for factor in (8, 2):  # Long steps first, while they leave too many cells.
-            while len(fitted.pairs.cells) > GRID + 1:
+            while len(fitted.pairs.cells) > _MOST_CELLS:
                 coarser = fitted._on(fitted.grid // factor)
-                if factor > 2 and len(coarser.pairs.cells) <= GRID + 1:
+                if factor > 2 and len(coarser.pairs.cells) <= _MOST_CELLS:
                     break
                 fitted = coarser
         return fitted

@@ -8,7 +8,6 @@ brings along: that would hide this project's.
 
 import argparse
 import os
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -37,23 +36,33 @@ def blind(rng):
     return judge * (rng.random(POPULATION) > 0.009), judge
 
 
+def paired(rng):
+    """Two models differ on an eighth of the rows. The judge agrees with people on 95% of each."""
+    old = rng.random(POPULATION) < 0.7
+    new = np.where(rng.random(POPULATION) < 0.7, old, rng.random(POPULATION) < 0.72)
+    judged_old, judged_new = (right ^ (rng.random(POPULATION) < 0.05) for right in (old, new))
+    return (1.0 + new - old) / 2, 1.0 * judged_new - judged_old
+
+
 def cases(rng):
     """Each law, with the numbers of labels and of rows."""
-    fair, good = binary(rng, 0.5, 0.9), graded(rng, 0.8)
-    yield "0/1, agrees 90%, mean 0.5", fair, 400, 8400
-    yield "0/1, agrees 90%, mean 0.7", binary(rng, 0.7, 0.9), 400, 8400
-    yield "0/1, agrees 90%, mean 0.9", binary(rng, 0.9, 0.9), 400, 8400
-    yield "0/1, blind to a rare fault", blind(rng), 400, 8400
-    yield "graded, correlation 0.8", good, 400, 8400
+    laws = {
+        "0/1, agrees 90%, mean 0.5": binary(rng, 0.5, 0.9),
+        "0/1, agrees 90%, mean 0.7": binary(rng, 0.7, 0.9),
+        "0/1, agrees 90%, mean 0.9": binary(rng, 0.9, 0.9),
+        "0/1, blind to a rare fault": blind(rng),
+        "graded, correlation 0.8": graded(rng, 0.8),
+        "differences of two models": paired(rng),
+        "0/1, useless": binary(rng, 0.7, 0.5),
+        "graded, useless": graded(rng, 0.0),
+    }
     if folder := os.environ.get("PACBAYES_DATA"):
         table = pl.read_csv(Path(folder) / "evals" / "hanna_coherence.csv")
-        yield "HANNA", (table.select("human", "judge").to_numpy().T - 1) / 4, 400, 8400
-    yield "0/1, useless", binary(rng, 0.7, 0.5), 400, 8400
-    yield "graded, useless", graded(rng, 0.0), 400, 8400
-    yield "0/1, agrees 90%, mean 0.5", fair, 100, 2100
-    yield "0/1, agrees 90%, mean 0.5", fair, 400, 800
-    yield "graded, correlation 0.8", good, 100, 2100
-    yield "graded, useless", graded(rng, 0.0), 100, 2100
+        laws["HANNA"] = (table.select("human", "judge").to_numpy().T - 1) / 4
+    for labels in (400, 30, 100, 2000):
+        for name, law in laws.items():
+            yield name, law, labels, 21 * labels
+    yield "0/1, agrees 90%, mean 0.5", laws["0/1, agrees 90%, mean 0.5"], 400, 800
 
 
 def peer(human, judge, labels):
@@ -69,13 +78,13 @@ def peer(human, judge, labels):
 def measure(rng, law, labels, rows, runs):
     """For each method, its margin over Gaffke's, and its miss rate."""
     found, options = [], {"loss_range": (0, 1), "side": "lower"}
-    for run in range(runs):
+    for _ in range(runs):
         drawn = rng.integers(len(law[0]), size=rows)
         human, judge = law[0][drawn], law[1][drawn]
         human[labels:] = np.nan
         alone = pb.certify(human[:labels], **options)
-        judged = pb.certify(human, judge=judge, seed=run, **options)
-        ours = [(one.bound, one.empirical - one.bound) for one in (alone, judged)]
+        judged = pb.certify(human, judge=judge, assume="labels-not-random", **options)
+        ours = [(each.bound, each.empirical - each.bound) for each in (alone, judged)]
         found.append([*ours, peer(human, judge, labels)])
     limits, margins = np.transpose(found)
     ratios = margins.mean(axis=1) / margins[0].mean()
@@ -86,7 +95,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs, rng = parser.parse_args().runs, np.random.default_rng(0)
-    warnings.simplefilter("ignore")
     print("| judge | labels | rows | margin | misses | PPI++ margin | PPI++ misses |")
     print("|---" * 7 + "|")
     for name, law, labels, rows in cases(rng):

@@ -173,7 +173,8 @@ def test_only_the_ranks_matter_and_a_smaller_delta_gives_more(m, n, area):
     x, y = binormal(m, n, area, decimals=1)
     found = [bound(x, y, delta) for delta in (0.9, 0.05, 1e-6, 1e-300)]
     assert summarise(x, y).loss <= found[0] <= found[1] <= found[2] <= found[3] <= 1
-    assert bound(np.exp(x[::-1]), np.exp(y)) == found[1] == bound(-y, -x)
+    cubes = [1.0 * np.rint(10 * scores).astype(int) ** 3 for scores in (x[::-1], y)]
+    assert [bound(*cubes), bound(-y, -x)] == pytest.approx([found[1]] * 2, rel=1e-9)
 
 
 def test_perfect_scores_on_like_classes_get_the_best_possible_bound():

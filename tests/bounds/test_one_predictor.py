@@ -8,6 +8,7 @@ from scipy import stats
 
 import pacbayes as pb
 from pacbayes import bounds
+from pacbayes._numerics.rounding import tail_margin
 from tests.bounds import oracle
 from tests.bounds.oracle import F
 
@@ -41,8 +42,9 @@ def test_gaffke_with_nearly_constant_losses_at_extreme_n(n, delta):
 def test_gaffkes_integral_meets_clopper_pearson(errors, n, delta):
     """A third value next to 0 takes the general path."""
     found = bounds.gaffke([0, 1e-30, 1], delta, [n - errors - 1, 1, errors])
-    exact = bounds.clopper_pearson(errors, n, delta)
-    assert -1e-13 <= found - exact <= 1e-4 * (exact - errors / n)
+    with tail_margin(1e-12):
+        exact = bounds.clopper_pearson(errors, n, delta)
+    assert -1e-12 <= found - exact <= 1e-4 * (exact - errors / n)
 
 
 def test_gaffke_agrees_with_simulation():
@@ -58,13 +60,25 @@ def test_clopper_pearson_is_rounded_up(errors, n, delta):
     found = F(bounds.clopper_pearson(errors, n, delta))
     assert oracle.binomial_tail(errors, n, found) <= delta
     slack = 1e-10 if delta > 1e-200 else 1e-4
-    assert oracle.binomial_tail(errors, n, found * (1 - slack)) > delta
+    assert oracle.binomial_tail(errors, n, found * (1 - slack)) > delta * (1 - 2e-8)
+
+
+@pytest.mark.parametrize(
+    ("right", "n", "least"),
+    [(45, 50, 0.801166997), (80, 100, 0.722799750), (26, 28, 0.791795287), (320, 400, 0.764237491)],
+)
+def test_clopper_pearson_leaves_room_for_scipys_error_and_keeps_nine_digits(right, n, least):
+    found = bounds.clopper_pearson(n - right, n, 0.05)
+    assert 1 - found == pytest.approx(least, abs=1e-9)
+    assert oracle.binomial_tail(n - right, n, F(found)) <= 0.05 * (1 - 9e-9)
+    with tail_margin(1e-12):
+        assert found - 1e-9 < bounds.clopper_pearson(n - right, n, 0.05) < found - 1e-11
 
 
 def test_clopper_pearson_broadcasts_like_scipy():
     errors = np.arange(200)
     expected = stats.beta.isf(0.05, errors + 1, 200 - errors)
-    np.testing.assert_allclose(bounds.clopper_pearson(errors, 200, 0.05), expected, rtol=1e-10)
+    np.testing.assert_allclose(bounds.clopper_pearson(errors, 200, 0.05), expected, rtol=1e-8)
     assert bounds.clopper_pearson(200, 200, 0.05) == 1
     with pytest.raises(pb.InputError, match="errors must be at most n"):
         bounds.clopper_pearson(3, 2, 0.05)

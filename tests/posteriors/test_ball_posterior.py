@@ -48,7 +48,7 @@ def test_risk_is_just_above_quadrature(d, residual):
         knots = sorted({-1, -(d**-0.5), 0, min(residual / width, 1), d**-0.5, 1})
         exact = mp.quad(lambda u: abs(residual - width * u) * (1 - u * u) ** ((d - 1) / 2), knots)
         exact /= mp.beta(0.5, (d + 1) / 2)
-    allowance = 1e-11 + (d + 2) * np.finfo(float).eps + 1e-12 * float(exact)
+    allowance = 1e-9 + (d + 2) * np.finfo(float).eps + 1e-12 * float(exact)
     assert found.risk - exact == pytest.approx(allowance, abs=1e-13)
     assert found.kl_div == pytest.approx(d * np.log(2.5))
     assert found.kl_div >= d * np.log(2.5)

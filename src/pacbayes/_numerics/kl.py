@@ -11,6 +11,8 @@ stopping early errs outward. An error of a few roundoffs in f moves the upper ro
 roundoffs of p, and the lower root by a few roundoffs of u. The last line of each inverse adds that.
 """
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import sys
 from collections.abc import Callable
 from math import expm1, log1p, sqrt

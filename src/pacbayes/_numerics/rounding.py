@@ -7,7 +7,9 @@ terms, not of the result.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from typing import TypeVar
@@ -18,7 +20,21 @@ from pacbayes._numerics.types import Broadcast, Floats, unwrap
 
 SLACK = 2.0**-47
 
+# The relative error that is allowed to SciPy's incomplete beta and gamma functions, wherever one
+# of them decides a bound. The greatest that has been seen is 5e-10.
+TAIL_MARGIN = ContextVar("TAIL_MARGIN", default=1e-8)
+
 _Value = TypeVar("_Value", float, Floats)
+
+
+@contextmanager
+def tail_margin(margin: float) -> Iterator[None]:
+    """Take bounds with another `TAIL_MARGIN`, in this thread and within this block."""
+    token = TAIL_MARGIN.set(margin)
+    try:
+        yield
+    finally:
+        TAIL_MARGIN.reset(token)
 
 
 def round_up(value: _Value) -> _Value:

@@ -7,6 +7,8 @@ inequality at a fixed n, and by Ville's at all n at once. The wealth rises with 
 ignores the order of its factors.
 """
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 
 import numpy as np

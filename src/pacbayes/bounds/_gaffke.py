@@ -12,6 +12,8 @@ step 2 pi / T gives sum_m exp(t m T) P(Y > m T) over all whole m: the wanted ter
 ones. And ln |M| is concave in ln u, which bounds the part that is cut off; that bound is added.
 """
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 from collections.abc import Callable
 

@@ -1,5 +1,7 @@
 """Classical bounds for one predictor that was fixed before the rows were seen."""
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 from bisect import bisect_left
 
@@ -9,13 +11,13 @@ from scipy.special import betainc, betaincc, betainccinv
 
 from pacbayes._numerics.checks import check_count, require
 from pacbayes._numerics.kl import kl, kl_inverse_upper
-from pacbayes._numerics.rounding import capped_up, round_down, round_up
+from pacbayes._numerics.rounding import TAIL_MARGIN, capped_up, round_down, round_up
 from pacbayes._numerics.types import Bools, Broadcast, Floats
 from pacbayes.bounds._arguments import checked, complexity
 
 # Below this the incomplete beta function may underflow, and then reads as zero too early.
 _LEAST_LOG_TAIL = math.log(1e-200)
-_BETA_TOLERANCE = 1e-12
+_ROUNDOFF = 1e-12  # Relative, of the exponent of a far tail.
 _EXACT_TERMS = 1000
 
 
@@ -81,6 +83,7 @@ def binomial_limit(
     level = np.log(delta) - round_up(complexity)
     high = np.asarray(kl_inverse_upper(np.minimum(round_up(errors / n), 1), -level / n))
     high = np.minimum(round_up(high), 1.0)
+    allowed = level - TAIL_MARGIN.get()
     # Stored certificates with no complexity rest on the plain far tail, so they keep it.
     far_tail = np.vectorize(_sharp_far_tail if complexity else _far_tail, otypes=[float])
 
@@ -89,10 +92,10 @@ def binomial_limit(
             tail = np.log(betaincc(errors + 1, n - errors, rate))
         if np.any(level < _LEAST_LOG_TAIL):
             tail = np.where(tail < _LEAST_LOG_TAIL, far_tail(errors, n, rate), tail)
-        return np.asarray((errors < n) & (tail <= level - _BETA_TOLERANCE))
+        return np.asarray((errors < n) & (tail <= allowed))
 
     # SciPy's inverse only narrows the first bracket, and only where the test bears it out.
-    guess = np.nan_to_num(betainccinv(errors + 1, n - errors, np.exp(level - _BETA_TOLERANCE)))
+    guess = np.nan_to_num(betainccinv(errors + 1, n - errors, np.exp(allowed)))
     below, above = np.minimum(round_down(guess), high), np.minimum(round_up(guess), high)
     low = np.where(errors < n, np.where(accepted(below), 0.0, below), high)
     high = np.where(accepted(above), above, high)
@@ -110,7 +113,7 @@ def _far_tail(k: float, n: float, p: float) -> float:
     ratio = k * (1 - p) / ((n - k + 1) * p) if p > 0 else math.inf  # Between successive terms.
     if k >= n or ratio >= 1:
         return 0.0
-    exponent = -n * float(kl(k / n, p)) * (1 - _BETA_TOLERANCE)
+    exponent = -n * float(kl(k / n, p)) * (1 - _ROUNDOFF)
     if k == 0:
         return exponent
     # Stirling's formula bounds the last term, and a geometric series the sum.
@@ -147,6 +150,6 @@ def quantile_rank(n: int, level: float, delta: float, *, below: bool = False) ->
 
     def suffices(k: int) -> bool:
         tail = betaincc(n - k + 1, k, level) if below else betainc(k, n - k + 1, level)
-        return bool(tail * (1 + 1e-12) <= delta)
+        return bool(tail * (1 + TAIL_MARGIN.get()) <= delta)
 
     return bisect_left(range(n + 1), True, lo=1, key=suffices)

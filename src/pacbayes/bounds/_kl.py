@@ -1,5 +1,7 @@
 """PAC-Bayes bounds on the empirical risk alone: the kl inequality, and what follows from it."""
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 from collections.abc import Sequence
 from functools import cache
 

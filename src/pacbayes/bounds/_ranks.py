@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import betainc, log_ndtr, ndtri
 
 from pacbayes._numerics.kl import kl_inverse_lower
+from pacbayes._numerics.rounding import TAIL_MARGIN
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes.bounds._holdout import binomial_limit
 from pacbayes.bounds._strata import _cap, stratified, stratified_log_p
@@ -115,7 +116,8 @@ def paired_log_p(samples: Samples) -> Floats:
     normal = np.where(exchanged > 0, log_ndtr(-np.sqrt(2 * exchanged)), 0.0)
     wins, _, near, defeats = counts.T
     signs = (values[:, 0] == 1) & (wins % 1 == 0) & (near == 0)
-    exact = np.log(np.maximum(betainc(np.maximum(wins, 1), defeats + 1, 0.5), 1e-200)) + slack
+    tail = np.maximum(betainc(np.maximum(wins, 1), defeats + 1, 0.5), 1e-200)
+    exact = np.log(tail) + slack + TAIL_MARGIN.get()
     return np.asarray(np.minimum.reduce([-wealth, normal, np.where(signs, exact, 0.0)]))
 
 

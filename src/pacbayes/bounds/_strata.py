@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainccinv, log_ndtr, ndtri
 
-from pacbayes._numerics.rounding import least_accepted, round_up
+from pacbayes._numerics.rounding import TAIL_MARGIN, least_accepted, round_up
 from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._holdout import clopper_pearson
 
@@ -187,7 +187,7 @@ def _squares(rows: _Rows, *centres: float) -> float:
 
 def _gamma_bound(rows: _Rows, delta: float, ceiling: float) -> float:
     """The greatest m up to ``ceiling`` that the gamma tail does not refute, found from above."""
-    level = delta * (1 - _SQUARES_SHARE) * (1 - _ROUNDOFF)
+    level = delta * (1 - _SQUARES_SHARE) * (1 - _ROUNDOFF - TAIL_MARGIN.get())
     excess = -(math.log(delta) + math.log(_SQUARES_SHARE)) / 2
     least = 1 + float(ndtri(delta)) ** 2  # Below it, a lower loss could widen the margin too fast.
     for _ in range(8):

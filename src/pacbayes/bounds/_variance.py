@@ -1,5 +1,7 @@
 """PAC-Bayes bounds that gain from losses which vary little."""
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 from typing import NamedTuple
 

@@ -15,13 +15,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincc, betaincinv
 
+from pacbayes._numerics.rounding import TAIL_MARGIN
 from pacbayes.bounds._holdout import quantile_rank
 
 # Stored audits rest on these.
 _FIRST_START = 2.0  # Times the fewest rows that could pass.
 _SPACING = 1.5
 _BRACKETS = {True: 0.02, False: 0.2}  # The part of delta that places quantiles, by `exact`.
-_MARGIN = 1 - 1e-9  # It covers the rounding of the shares, and of the incomplete beta function.
+_MARGIN = 1 - 1e-9  # It covers the rounding of the shares.
 _LEAST_LEVEL = 1e-200  # Below this, that function may underflow.
 
 
@@ -81,7 +82,8 @@ def share_is_below(bad: int, good: int, limit: float, level: float) -> bool:
     >>> share_is_below(20, 80, 0.278, 0.05), share_is_below(20, 80, 0.277, 0.05)
     (True, False)
     """
-    return good > 0 and level > _LEAST_LEVEL and bool(betaincc(bad + 1, good, limit) <= level)
+    allowed = level * (1 - TAIL_MARGIN.get())
+    return good > 0 and level > _LEAST_LEVEL and bool(betaincc(bad + 1, good, limit) <= allowed)
 
 
 def _fewest_flagged(rows: int, rank: int, miss: float) -> int:

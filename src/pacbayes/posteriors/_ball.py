@@ -5,6 +5,8 @@ The setting is section 5 of Tolstikhin and Seldin (2013): rows x in the unit bal
 of radius epsilon inside it. Every function here costs O(nd).
 """
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 from dataclasses import dataclass
 
@@ -20,6 +22,7 @@ from pacbayes._numerics.checks import (
     check_count,
     check_shapes,
 )
+from pacbayes._numerics.rounding import TAIL_MARGIN
 from pacbayes._numerics.types import Broadcast, Floats, unwrap
 from pacbayes.posteriors._moments import (
     SUM_SLACK,
@@ -33,8 +36,6 @@ from pacbayes.posteriors._moments import (
 PRIOR_RADIUS = 0.5
 # Inputs scaled to a limit may pass it by rounding.
 _ROUNDING = 1 + 1e-14
-# The relative error allowed to SciPy's beta functions. The tests find a hundredth of it.
-_SPECIAL_ERROR = 1e-10
 
 
 def ball_density(t: ArrayLike, half_width: ArrayLike, d: ArrayLike) -> Broadcast:
@@ -107,13 +108,13 @@ class BallFit:
     room: float
 
     @classmethod
-    def of(cls, X: Floats, y: Floats, weights: Floats) -> "BallFit":
+    def of(cls, X: Floats, y: Floats, weights: Floats) -> BallFit:
         """The fit of ``weights`` to rows that are known to meet the conditions."""
         lengths = np.sqrt(np.einsum("ij,ij->i", X, X))
         return cls(X, y - X @ weights, lengths, PRIOR_RADIUS - float(np.linalg.norm(weights)))
 
     @classmethod
-    def checked(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike) -> "BallFit":
+    def checked(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike) -> BallFit:
         """The same, refusing input outside the paper's setting."""
         rows, targets, centre = as_floats(X, "X"), as_floats(y, "y"), as_floats(weights, "weights")
         if rows.ndim != 2 or (targets.shape, centre.shape) != (rows.shape[:1], rows.shape[1:]):
@@ -158,11 +159,11 @@ class BallFit:
         excess[crossing] -= size[crossing] * (1 - special.betainc(0.5, h, u2))
         slope[crossing] *= special.betainc(0.5, h + 1, u2)
 
-        error = _SPECIAL_ERROR * width + self._residual_error
+        error = TAIL_MARGIN.get() * width + self._residual_error
         least = np.maximum(excess - error, 0)
         variance = width**2 / (d + 2) * (1 + SUM_SLACK) - least * (2 * size + least)
         pull = float(np.linalg.norm((slope * row_weights(sizes)) @ self.X))
-        shared = epsilon**2 / (d + 2) * max(pull - 10 * _SPECIAL_ERROR, 0) ** 2
+        shared = epsilon**2 / (d + 2) * max(pull - 10 * TAIL_MARGIN.get(), 0) ** 2
         rows = RowLosses(size + excess, np.maximum(variance, 0), error)
         risk, sample_variance = pool(rows, sizes, shared)
         return GibbsStatistics(risk, sample_variance + 8 * self._residual_error, kl_div)

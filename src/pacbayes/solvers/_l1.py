@@ -1,5 +1,7 @@
 """L1 regression in a Euclidean ball: problem (10) of Tolstikhin and Seldin (2013)."""
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

@@ -4,18 +4,19 @@ Such a result keeps its JSON and its format's number. Nothing here may change wh
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext as released_margins
 from dataclasses import replace
 from typing import Any
 
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._legacy import format1
+from pacbayes._numerics.rounding import tail_margin
 from pacbayes._results import Audit, Certificate, Result
 from pacbayes._results.audit.targets import other_side
 from pacbayes._results.formats import result_from
 from pacbayes._results.gate import Requirement
 
+_RELEASED_MARGIN = 1e-12  # What those releases allowed to SciPy's tail functions.
 _RENAMED = {"weight": "weights"}
 _GONE = ("compare", "charge", "truth_file", "reading")
 
@@ -99,7 +100,7 @@ def _with_guesses(spec: Spec, result: Result) -> Spec:
 
 def disagreements_and_premises(stored: Result) -> tuple[list[str], Sequence[str]]:
     """As a result of today's format gives them, but for the rules that have changed since."""
-    with released_margins():
+    with tail_margin(_RELEASED_MARGIN):
         if isinstance(stored, Certificate) and stored.format_version == 1:
             return stored._disagreements(format1.sentence), format1.assumptions(
                 stored.scope, stored.method

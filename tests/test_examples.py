@@ -1,5 +1,6 @@
 """The examples in the README, the docs and the docstrings run, and the links lead somewhere."""
 
+import ast
 import doctest
 import importlib
 import os
@@ -85,9 +86,13 @@ def test_docstrings(path):
     parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
     if "torch" in parts:
         pytest.importorskip("torch")
-    result = doctest.testmod(importlib.import_module(".".join(parts).removesuffix(".__init__")))
-    assert result.attempted
-    assert not result.failed
+    names = vars(importlib.import_module(".".join(parts).removesuffix(".__init__")))
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for node in ast.walk(ast.parse(text_of(path))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            runner.run(parser.get_doctest(ast.get_docstring(node) or "", dict(names), "", None, 0))
+    assert runner.tries
+    assert not runner.failures
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

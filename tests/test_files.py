@@ -24,11 +24,11 @@ def test_an_interruption_between_moves_leaves_the_earlier_files(tmp_path, monkey
 def test_a_models_certificate_is_not_replaced_by_another_job(cli, tmp_path):
     write_files(tmp_path, {"model.skops": b"", "certificate.json": "old", "t.csv": "loss\n0\n"})
     options = ("--loss-column", 1, "--range", 0, 1, "--out", tmp_path)
-    assert "would be lost" in cli("certify", tmp_path / "t.csv", *options).err
+    assert "Choose another --out" in cli("certify", tmp_path / "t.csv", *options).err
     assert (tmp_path / "certificate.json").read_text() == "old"
 
 
 def test_a_networks_folder_is_refused_before_the_table_is_read(cli, tmp_path):
     write_files(tmp_path, {NETWORK_FILE: b""})
     options = ("--target", "y", "--range", 0, 1, "--out", tmp_path)
-    assert "would be lost" in cli("fit", tmp_path / "absent.csv", *options).err
+    assert "would lose its certificate" in cli("fit", tmp_path / "absent.csv", *options).err

@@ -48,7 +48,7 @@ def _findings(audit: Audit) -> list[str]:
     if audit.choice is not None:
         return wording.on_choice(audit, audit.choice)
     beside = audit._summary().findings[:1] if audit.certificate else []
-    return [*beside, *([] if audit._is_joint else [wording.ONE_AT_A_TIME])]
+    return [*beside, *wording.on_sharing(audit)]
 
 
 def _limits(audit: Audit) -> str:

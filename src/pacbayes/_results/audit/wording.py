@@ -16,11 +16,11 @@ from pacbayes._results.scope import Population, confidence
 if TYPE_CHECKING:
     from pacbayes._results.audit.audit import Audit
 
-ONE_AT_A_TIME = (
+_ONE_AT_A_TIME = (
     "Each bound holds on its own, and they are not claimed together. The verdict holds for all the "
     "requirements at once."
 )
-GATE_APART = (
+_GATE_APART = (
     "The requirements are decided on their own, by one-sided bounds, so those may be narrower than "
     "the table's. The verdict and the table each hold with the stated confidence."
 )
@@ -80,13 +80,12 @@ def summary(audit: "Audit") -> Summary:
     facts = [(f"{population.noun.capitalize()} counted", f"{audit.n:,}")]
     if audit.effective_n is not None:
         facts.append(("Effective number", f"{audit.effective_n:,.0f}"))
-    apart = [GATE_APART] if audit.metrics and any(r.bound for r in audit.requirements) else []
     summary = Summary(
         title="Audit",
         headline=_headline(audit),
         table=_table(audit),
         facts=facts,
-        findings=[*_legend(audit), *([] if audit._is_joint else [ONE_AT_A_TIME]), *apart],
+        findings=[*_legend(audit), *on_sharing(audit)],
         gate=[
             *(_judged(audit, one) for one in audit.requirements),
             *strictness(audit.strict, audit.warnings),
@@ -106,6 +105,13 @@ def summary(audit: "Audit") -> Summary:
         )
     facts.append(("Chosen threshold", exactly(choice.threshold)))
     return replace(summary, facts=facts, findings=[*summary.findings, *on_choice(audit, choice)])
+
+
+def on_sharing(audit: "Audit") -> list[str]:
+    """Which of the bounds that are shown do not hold together."""
+    if audit.metrics and any(one.bound is not None for one in audit.requirements):
+        return [_GATE_APART]
+    return [] if audit._is_joint else [_ONE_AT_A_TIME]
 
 
 def with_certificate(apart: "Audit", certificate: Certificate, delta: float) -> Summary:

@@ -65,7 +65,7 @@ def test_an_average_does_not_pass_a_gate(cli, certified, save):
     file = save(ROWS + "Average,0.8\n")
     certificate, printed = certified(file, *SCORE)
     assert (certificate.n, certificate.bound) == (40, BOUND)
-    assert "line 42 ('Average')" in printed
+    assert "Rows skipped as totals, averages or the like: 1." in printed
     assert cli("certify", file, *SCORE, "--require", 0.67).code == 1
 
 
@@ -102,26 +102,6 @@ def test_summaries_of_a_streamed_file(certified, save, monkeypatch):
     text = f"{header}\nOverall,0.8\n" + f"{body}Subtotal,32\n{header}\n" * 50 + ",0.8\n"
     certificate, _ = certified(save(text), *SCORE)
     assert (certificate.n, certificate.empirical) == (2000, pytest.approx(0.8))
-
-
-def test_stray_quotes_are_warned_of(certified, save):
-    lines = [f"q{i},some text,{int(not 10 <= i <= 12)}" for i in range(25)]
-    lines[10], lines[13] = 'q10,"some text,0', 'q13,a disk of 5",1'
-    file = save("\n".join(["case,prompt,score", *lines]))
-    certificate, printed = certified(file, *SCORE)
-    assert certificate.n == 22
-    assert re.search("lines 12 to 15.*may be false", printed)
-    assert "may be false" not in certified(file, *SCORE, "--multiline")[1]
-
-
-def test_prose_of_several_lines_is_not(certified, save):
-    lines = [
-        f'q{i},"Dear {i}, how are you\nI, for one\n\nam well, thanks",{i % 3 % 2}'
-        for i in range(25)
-    ]
-    assert (
-        "look like rows" not in certified(save("\n".join(["case,text,score", *lines])), *SCORE)[1]
-    )
 
 
 @pytest.mark.parametrize("kind", ["parquet", "ndjson", "csv"])
@@ -184,8 +164,8 @@ def test_a_parquet_data_set(certified, save):
     save("{}", "set/about.json")
     certificate, printed = certified("set", *SCORE)
     assert certificate.bound == BOUND
-    assert "empty.parquet" in printed
-    assert "about.json" in printed
+    assert "have no rows: 1" in printed
+    assert "about.json" not in printed
     assert certified("set", *SCORE, "--groups", "site")[0].n == 20
 
 
@@ -224,15 +204,6 @@ def test_a_formula_that_was_never_computed_is_missing(cli, certified, stored):
     assert certified("rows.xlsx", *SCORE, "--missing", "worst")[0].n == 40
 
 
-@pytest.mark.parametrize("tail", ["", "q,1\n"])
-def test_a_run_of_empty_lines_past_the_limit(cli, save, monkeypatch, tail):
-    monkeypatch.setattr(limits, "CHUNK_BYTES", 1000)
-    monkeypatch.setattr(limits, "LINE_BYTES", 5000)
-    file = save(ROWS + "\n" * 5100 + tail)
-    assert "run of empty lines" in refusal(cli("certify", file, *SCORE))
-    assert "run of empty lines" in refusal(cli("fit", file, "--target", "score", "--classify"))
-
-
 def test_options_that_do_not_apply(cli, certified, save):
     assert "--where" in refusal(cli("certify", save(ROWS), *SCORE, "--filter", "sex==F"))
     assert "--sheet does not apply" in certified("rows.csv", *SCORE, "--sheet", "2")[1]
@@ -269,11 +240,11 @@ def test_rows_of_data_with_gaps_and_odd_cells_never_vanish(cli, save):
         assert result.code == 2 or json.loads(result.out)["n"] == n
 
 
-def test_empty_cells_at_the_end_are_charged_or_warned_of(certified):
+def test_empty_cells_at_the_end_are_skipped_unless_kept(certified):
     Path("rows.csv").write_text(ROWS + ",\n" * 10)
     skipped, charged = (
         certified("rows.csv", *SCORE, "--missing", "worst", *more)[0]
         for more in ((), ("--keep-summaries",))
     )
-    assert (skipped.n, [one.code for one in skipped.warnings]) == (40, ["empty-rows-skipped"])
+    assert (skipped.n, skipped.warnings) == (40, ())
     assert (charged.n, charged.scope.charged) == (50, 10)

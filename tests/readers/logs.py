@@ -8,17 +8,32 @@ import json
 import struct
 import zlib
 
+import numpy as np
 import polars as pl
 import zstandard
+
+from pacbayes._read import join_logs, open_partitions
 
 DATE = "2026-01-02T03-04-05.678901"
 
 
-def lm_eval_log(scores, filters=("none",), text="q", metric="exact_match", early=False):
+def joined(*sides, keep=None, wanted=(), attempts=None, candidates=False):
+    """Join logs. A side is a list of tables, or the path of a file or a folder."""
+    tables = [
+        side if isinstance(side, list) else [part.whole() for part in open_partitions([str(side)])]
+        for side in sides
+    ]
+    keep = keep or (lambda table: np.ones(len(table), bool))
+    return join_logs(tables, keep, wanted, attempts, candidates=candidates)
+
+
+def lm_eval_log(scores, filters=("none",), text="q", metric="exact_match", early=False, doc=None):
     records = [
         {
             "doc_id": number,
-            "doc": {"question": f"{text}{number}\N{LINE SEPARATOR}", "page": number // 4},
+            "doc": doc(number)
+            if doc
+            else {"question": f"{text}{number}\u2028", "page": number // 4},
             "target": "a",
             "arguments": {"gen_args_0": {"arg_0": "q"}},
             "resps": [["a"]],
@@ -115,12 +130,27 @@ def zstd_zip(members):
     return body + directory + b"PK\5\6" + end
 
 
-def as_archive(log, transcript=""):
+def chunked(sample):
+    """The members of a sample that has a folder of its own, with its input as an attachment."""
+    folder = f"samples/{sample['id']}_epoch_{sample['epoch']}"
+    shell = {key: value for key, value in sample.items() if key != "metadata"}
+    return {
+        f"{folder}/sample.json": shell | {"input": [{"role": "user", "content": "attachment://1"}]},
+        f"{folder}/metadata.json": sample.get("metadata", {}),
+        f"{folder}/skeleton.json": {"counts": {}},
+        f"{folder}/messages/0.json": [{"role": "user", "content": "attachment://1"}],
+        f"{folder}/attachments/0.json": ["Be brief."],
+        f"{folder}/attachments/1.json": [sample["input"]],
+    }
+
+
+def as_archive(log, in_chunks=False):
     header = {key: value for key, value in log.items() if key not in ("samples", "reductions")}
     members = {
-        f"samples/{one['id']}_epoch_{one['epoch']}.json": one | {"events": transcript}
-        for one in reversed(log["samples"])
+        f"samples/{one['id']}_epoch_{one['epoch']}.json": one for one in reversed(log["samples"])
     }
+    if in_chunks:
+        members = {name: part for one in log["samples"] for name, part in chunked(one).items()}
     if log["status"] == "started":
         return zstd_zip({"_journal/start.json": {"eval": log["eval"]}, **members})
     members |= {"reductions.json": log["reductions"]} if "reductions" in log else {}

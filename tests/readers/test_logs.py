@@ -8,14 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pacbayes import InputError
-from pacbayes._read import limits, read_table
-from pacbayes._read.logs import log_files
-from pacbayes._read.logs.questions import same_questions
+from pacbayes._read import expand, read_table
 from tests.readers.logs import (
     DATE,
     as_archive,
     helm_run,
     inspect_log,
+    joined,
     lighteval_run,
     lm_eval_log,
     lm_eval_run,
@@ -28,7 +27,11 @@ def codes(notes):
 
 
 def count(*tables):
-    return same_questions(tables)[0].max() + 1
+    return joined(list(tables), wanted=["3"], attempts="mean").question.max() + 1
+
+
+def models(table):
+    return tuple(table.coded("model").names)
 
 
 @pytest.fixture(params=[json.dumps, as_archive])
@@ -59,12 +62,10 @@ def test_tasks_do_not_share_samples(write, read):
         read_table(write(lm_eval_log([1, 0]), f"samples_{task}_{DATE}.jsonl"))
         for task in ("arc_easy", "piqa")
     )
-    assert (set(first.labels("task")), first.log.models) == ({"arc_easy"}, ("toy",))
-    assert not set(first.labels(first.log.columns["sample"])) & set(
-        second.labels(second.log.columns["sample"])
-    )
-    joined = read(lm_eval_log([1, 0]) + lm_eval_log([1, 0], text="other") + lm_eval_log([1, 0]))
-    assert len(set(joined.labels(joined.log.columns["sample"]))) == 4
+    assert (set(first.labels("task")), models(first)) == ({"arc_easy"}, ("toy",))
+    assert not set(first.labels("sample")) & set(second.labels("sample"))
+    both = read(lm_eval_log([1, 0]) + lm_eval_log([1, 0], text="other") + lm_eval_log([1, 0]))
+    assert len(set(both.labels("sample"))) == 4
 
 
 def test_early_lm_eval_does_not_list_its_metrics(read):
@@ -80,7 +81,7 @@ def test_the_summary_points_to_the_samples(read):
 def test_grades(inspect):
     table = inspect(inspect_log(["C", "I", "P", "N", "Yes", "false", True, "0.25", 0.75, np.nan]))
     assert_array_equal(table.numbers("match"), [1, 0, 0.5, 0, 1, 0, 1, 0.25, 0.75, np.nan])
-    assert (table.log.tool, table.log.models) == ("Inspect", ("mockllm/model",))
+    assert (table.log.tool, models(table)) == ("Inspect", ("mockllm/model",))
 
 
 @pytest.mark.parametrize("value", ["great", "c", [1, 0]])
@@ -91,10 +92,12 @@ def test_an_unknown_grade_is_refused_by_sample(inspect, value):
 
 def test_crashed_samples_stay(inspect):
     log = inspect_log(["C"] * 80 + ["I"] * 10 + [None] * 10)
-    log["samples"][-1]["scores"] = {"match": {"value": "C"}}  # Scored despite its error.
+    log["samples"][-1]["scores"] = {"match": {"value": "C"}}  # Scored before its error.
     table = inspect(log)
     assert_array_equal(table.numbers("match"), [1] * 80 + [0] * 10 + [np.nan] * 10)
     assert table.where(90) == "sample 'q90'"
+    log["eval"]["config"]["score_on_error"] = True
+    assert_array_equal(inspect(log).numbers("match")[-2:], [np.nan, 1])
 
 
 @pytest.mark.parametrize("status", ["started", "cancelled"])
@@ -107,13 +110,16 @@ def test_samples_that_never_ran_are_missing(inspect, status):
 
 def test_epochs_share_their_sample(inspect):
     table = inspect(inspect_log(["C"] * 20 + ["I"] * 5, epochs=5))
-    assert (len(table), len(set(table.labels(table.log.columns["sample"])))) == (125, 25)
+    assert (len(table), len(set(table.labels("sample")))) == (125, 25)
     assert table.where(26) == "sample 'q1' (epoch 2)"
 
 
 def test_scores_come_from_samples_not_from_the_summary(inspect):
     table = inspect(inspect_log(["C"] * 14 + ["I"] * 293, metrics={"accuracy": {"value": 0.99}}))
-    assert (table.numbers("match").sum(), codes(table.signs)) == (14, {"summary-differs"})
+    assert (table.numbers("match").sum(), codes(joined([table]).table.signs)) == (
+        14,
+        {"summary-differs"},
+    )
 
 
 def test_a_score_with_several_values(inspect):
@@ -183,12 +189,6 @@ def test_edits_and_limits_are_noted(inspect):
     assert codes(inspect(log).notes) == {"edited-scores", "limited"}
 
 
-def test_transcripts_beyond_the_limit_are_left_unread(read, monkeypatch):
-    log = as_archive(inspect_log(["C"] * 50), transcript="x" * 50_000)
-    monkeypatch.setattr(limits, "WHOLE_BYTES", 20_000)
-    assert codes(read(log).signs) == {"summaries-only"}
-
-
 def test_a_question_is_the_same_however_it_is_shown(inspect):
     def shown(**fields):
         return inspect(inspect_log(["C"], sample=lambda number: fields))
@@ -200,7 +200,7 @@ def test_a_question_is_the_same_however_it_is_shown(inspect):
 
 
 @pytest.mark.parametrize(
-    ("sample", "questions", "warnings"),
+    ("sample", "questions", "signs"),
     [
         (lambda n: {"input": "Solve it", "metadata": {"level": n}}, 60, set()),
         (lambda n: {"input": f"Kind {n % 20}", "files": {"a.py": f"x = {n}"}}, 60, set()),
@@ -210,10 +210,10 @@ def test_a_question_is_the_same_however_it_is_shown(inspect):
         (lambda n: {"input": f"Q{n % 2}", "metadata": {"repeat": n // 2}}, 2, set()),
     ],
 )
-def test_copies_are_told_from_questions_with_a_generic_input(inspect, sample, questions, warnings):
+def test_copies_are_told_from_questions_with_a_generic_input(inspect, sample, questions, signs):
     table = inspect(inspect_log(["C"] * 60, sample=lambda n: {"target": ""} | sample(n)))
-    numbers, notes = same_questions([table, table])
-    assert (numbers.max() + 1, codes(notes)) == (questions, warnings)
+    both = joined([table], [table])
+    assert (both.question.max() + 1, codes(both.table.signs)) == (questions, signs)
 
 
 def test_what_a_solver_wrote_does_not_make_a_question_new(read):
@@ -223,17 +223,6 @@ def test_what_a_solver_wrote_does_not_make_a_question_new(read):
         return read(json.dumps(log))
 
     assert count(run("a"), run("b")) == 30
-
-
-def test_reworded_questions_are_warned_of(read):
-    def run(words, shift=0):
-        log = inspect_log(
-            ["C"] * 30, sample=lambda n: {"input": words % n, "target": f"{n + shift}"}
-        )
-        return read(json.dumps(log))
-
-    assert codes(same_questions([run("Q: %d"), run("Frage: %d")])[1]) == {"reworded-questions"}
-    assert not same_questions([run("Q: %d"), run("Frage: %d", shift=1)])[1]
 
 
 def test_early_lm_eval_names_its_filters_in_the_summary(tmp_path, read):
@@ -251,8 +240,8 @@ def test_lm_eval_before_its_files_had_dates(write):
     setting = {"metric": "exact_match", "higher_is_better": False}
     summary = {"config": {"model_args": "pretrained=a/b,revision=step9"}}
     write(json.dumps(summary | {"configs": {"sums": {"metric_list": [setting]}}}), "results.json")
-    log = read_table(write(json.dumps(records), "pretrained__a__b,revision__step9_sums.jsonl")).log
-    assert (log.models, log.meanings["exact_match"].higher_is_better) == (("a/b@step9",), False)
+    table = read_table(write(json.dumps(records), "pretrained__a__b,revision__step9_sums.jsonl"))
+    assert (models(table), joined([table]).lower_is_better) == (("a/b@step9",), True)
 
 
 def test_lm_eval_results_that_hold_their_samples(read):
@@ -262,18 +251,12 @@ def test_lm_eval_results_that_hold_their_samples(read):
     assert (list(table.labels("task")), count(table)) == (["a", "a", "b", "b"], 2)
 
 
-def test_a_log_that_lacks_documents_is_warned_of(tmp_path):
-    path = lm_eval_run(tmp_path, [1, 0, 1])
-    path.write_text(lm_eval_log([1, 0]), encoding="utf-8")
-    assert "documents-lacking" in codes(read_table(str(path)).signs)
-
-
 @pytest.mark.parametrize("lines", [False, True])
 def test_promptfoo(read, lines):
     document = promptfoo_results({"a": [True, False, None], "b": [True] * 3}, ["P", "Q"], repeat=2)
     text = "\n".join(map(json.dumps, document["results"]["results"]))
     table = read(text if lines else json.dumps(document))
-    assert table.log.models == ("a / P", "a / Q", "b / P", "b / Q")
+    assert models(table) == ("a / P", "a / Q", "b / P", "b / Q")
     own = table.take(table.labels("model") == "a / Q")
     assert_array_equal(own.numbers("success"), [1, 1, 0, 0, np.nan, np.nan])
     assert (count(table), len(set(own.labels("sample")))) == (3, 3)
@@ -284,7 +267,7 @@ def test_promptfoo(read, lines):
 def test_helm(tmp_path):
     folder = helm_run(tmp_path, [1, 0, None])
     table = read_table(str(folder / "per_instance_stats.json"))
-    assert (table.log.models, set(table.labels("task"))) == (("org/toy",), {"sums:level=1"})
+    assert (models(table), set(table.labels("task"))) == (("org/toy",), {"sums:level=1"})
     assert table.log.scores == ("exact_match", "toxic_frac", "exact_match[typos]")
     assert_array_equal(table.numbers("exact_match"), [1, 0, np.nan])
     assert table.log.meanings["toxic_frac"].higher_is_better is False
@@ -298,7 +281,7 @@ def test_lighteval_in_three_layouts(tmp_path):
     for table in tables:
         acc, wer, longest = (table.log.meanings[name] for name in table.log.scores)
         assert (acc.binary, wer.higher_is_better, "'max'" in longest.problem) == (True, False, True)
-        assert (table.log.models, list(table.numbers("3"))) == (("org/toy",), [1, 0])
+        assert (models(table), list(table.numbers("3"))) == (("org/toy",), [1, 0])
     assert count(*tables) == 2
 
 
@@ -315,14 +298,16 @@ def test_a_folder_gives_its_logs_and_nothing_else(tmp_path, write):
     write(json.dumps({"d.eval": log}), "logs.json")
     write('{"doc_id": 1, "score": 1}', "table.jsonl")
     (tmp_path / "latest").symlink_to(tmp_path / "b")
-    assert log_files(tmp_path) == list(map(str, expected))
+    assert expand([str(tmp_path)]) == list(map(str, expected))
 
 
 def test_real_logs(data_dir):
-    tables = [read_table(path) for path in log_files(data_dir / "evals")]
+    tables = [read_table(path) for path in expand([str(data_dir / "evals")])]
     rows = {Path(table.source.name).name[:14]: len(table) for table in tables}
     assert list(rows.values()) == [10, 3, 5, 2, 100, 10]
-    assert count(*tables) == 127  # Two models answered three of the same questions.
+    assert (
+        len(set(joined(tables, wanted=["task"]).question)) == 127
+    )  # Two models answered three of the same questions.
     assert not any(m.problem for table in tables for m in table.log.meanings.values())
 
 

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pacbayes import InputError
-from pacbayes._read import open_partitions, read_table
+from pacbayes._read import ReadOptions, open_partitions, read_table
 
 pytestmark = pytest.mark.usefixtures("tiny_chunks")
 
@@ -50,7 +50,7 @@ def messy(seed):
     total = f"Total@1@{np.nansum(losses)}\n".replace(".", "," if separator == ";" else ".")
     content += rng.choice(["", "\n" * 300, total, "@@\n" * 60, total + "\n" * 300])
     content = content.replace("@", separator).replace("\n", rng.choice(["\n", "\r\n", "\r"]))
-    data = content.encode(rng.choice(["utf-8", "utf-8", "utf-8-sig", "latin-1", "utf-16"]))
+    data = content.encode(rng.choice(["utf-8", "utf-8-sig"]))
     return gzip.compress(data) if rng.random() < 0.2 else data, losses, labels, lines
 
 
@@ -71,6 +71,15 @@ def test_messy_text(write, seed):
         assert [table.where(row) for table in tables for row in range(len(table))] == lines
     assert {note for table in chunks for note in table.notes} == set(whole.notes)
     assert sum(partition.size for partition in open_partitions([path])) == len(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_text_in_another_encoding(write, encoding):
+    path = write(("A title\r\n\r\nid,loss\r\n" + "é,0.5\r\n" * 300).encode(encoding))
+    (partition,) = open_partitions([path], ReadOptions(encoding=encoding))
+    chunks = list(partition.tables())
+    assert len(chunks) > 2
+    assert [label for table in chunks for label in table.labels("id")] == ["é"] * 300
 
 
 def test_gaps_in_one_column_survive_any_cut(write):

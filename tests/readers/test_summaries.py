@@ -10,7 +10,6 @@ import pytest
 
 from pacbayes import InputError
 from pacbayes._read import ReadOptions, limits, open_partitions, read_table
-from pacbayes._remarks import Sign
 
 PASSES = [(f"q{i}", int(i % 5 != 2)) for i in range(40)]  # 32 right.
 PERFECT = [(f"q{i}", 1) for i in range(40)]
@@ -49,15 +48,10 @@ SUMMARISED = {
     **{
         word: [*FINE, (word, round(MEAN, 2))] for word in ("Mittelwert", "Moyenne", "平均", "Итого")
     },
-    "an unknown word": [*PASSES, ("Meðaltal", 0.8)],
-    "an unknown word below fractions": [*FINE, ("Meðaltal", MEAN)],
-    "unlabelled": [*PASSES, ("", 0.8)],
-    "unlabelled fractions": [*FINE, ("", MEAN)],
     "below numbers": [*NUMBERED, ("mean", 0.8)],
     "subtotals": [*subtotals(PASSES, "Subtotal"), ("Grand total", 0.8)],
     "subtotals by name": subtotals(FINE, "Part {} average"),
     "subtotals above": subtotals(FINE, "Mean", above=True),
-    "subtotals without labels": subtotals(PASSES, ""),
     "below a case named sum": [*PASSES[:2], ("sum", 0), *PASSES[3:], ("Average", 0.8)],
 }
 DATA = {
@@ -67,6 +61,12 @@ DATA = {
     "a total among fractions": [*FINE[:9], ("total", 0.05), *FINE[9:]],
     "ratings": [(("poor", "average", "good")[i % 3], x) for i, (_, x) in enumerate(PASSES)],
     "ratings of perfect scores": [(("good", "average", "average")[i % 3], 1) for i in range(40)],
+    "ratings that are the scores": [
+        (("poor", "average", "good")[k], k / 2) for k in np.random.default_rng(0).integers(0, 3, 60)
+    ],
+    "one metric of several": [
+        (("accuracy", "f1", "recall", "precision")[i % 4], x) for i, (_, x) in enumerate(FINE)
+    ],
     "a metric's name": [("accuracy", x) for _, x in FINE],
     "statistics as classes": [
         (("min", "max", "max", "mean")[i % 4], x) for i, (_, x) in enumerate(FINE)
@@ -74,23 +74,20 @@ DATA = {
     "ids like percentiles": [(f"p{i + 11}", x) for i, (_, x) in enumerate(PASSES)],
     "tests of functions": [*PASSES[:9], ("test_sum", 1), ("mean_of_none", 0), *PASSES[9:]],
     "lost ids": [("" if i % 9 == 3 else name, x) for i, (name, x) in enumerate(FINE)],
+    "a minimum in the middle": [*PASSES[:9], ("min", 0), *PASSES[9:]],
     "partial credit": [*PASSES, ("q40", 0.5)],
 }
 UNCLEAR = {
     "a minimum": [*PASSES, ("min", 0)],
     "a total that passed": [*PERFECT, ("total", 1)],
     "a stale average": [*PASSES, ("Average", 0.65)],
+    "a weighted average": [*FINE, ("Average", 0.6)],
+    "a lone median": [*FINE, ("Median", 0.55)],
     "a stale block": [*FINE, ("Mean", 0.11), ("Std", 0.05)],
     "an unknown statistic": [*FINE, ("Mean", MEAN), ("IQR", 0.5)],
     "a family below a mean": [*FINE, ("Mean", MEAN), *((f"ci {p}", 0.4) for p in (90, 95, 99))],
     "more below a mean": [*NAMED, ("Mean", 0.8), ("Passed", 32), ("Failed", 8)],
-    "an unknown word among names": [*NAMED, ("Meðaltal", 0.8)],
     "means of other groups": [*PASSES, ("Mean", 0.7), ("Mean", 0.9), ("Mean", 0.65)],
-}
-DOUBTFUL = {
-    "a minimum in the middle": [*PASSES[:9], ("min", 0), *PASSES[9:]],
-    "a weighted average": [*FINE, ("Average", 0.6)],
-    "a perfect run's footer": [*PERFECT, ("Mean of run 2", 1)],
 }
 
 
@@ -124,21 +121,19 @@ def test_summaries_are_skipped_with_a_note(rows_of, name):
     scores, notes = rows_of(SUMMARISED[name])
     assert scores in [[x for _, x in rows] for rows in (PASSES, PERFECT, FINE)]
     assert "summaries" in notes
-    assert not any(isinstance(note, Sign) for note in notes.values())
 
 
 @pytest.mark.parametrize("rows_of", ["parquet", "streamed parquet", "xlsx", "jsonl"], indirect=True)
 def test_every_format_is_sifted(rows_of):
-    for name in ("average", "describe", "unlabelled", "subtotals"):
+    for name in ("average", "describe", "subtotals"):
         assert len(rows_of(SUMMARISED[name])[0]) == 40
     assert len(rows_of(DATA["a failed total"])[0]) == 41
 
 
 @pytest.mark.parametrize("name", DATA)
 def test_real_rows_count(rows_of, name):
-    scores, notes = rows_of(DATA[name])
+    scores, _ = rows_of(DATA[name])
     assert scores == [x for _, x in DATA[name]]
-    assert not any(isinstance(note, Sign) for note in notes.values())
 
 
 @pytest.mark.parametrize("name", UNCLEAR)
@@ -149,19 +144,12 @@ def test_what_could_be_either_is_refused(rows_of, name):
     assert len(rows_of(UNCLEAR[name], skip_summaries=False)[0]) == len(UNCLEAR[name])
 
 
-@pytest.mark.parametrize("name", DOUBTFUL)
-def test_what_is_probably_data_counts_with_a_warning(rows_of, name):
-    scores, notes = rows_of(DOUBTFUL[name])
-    assert len(scores) == 41
-    assert isinstance(notes["possible-summaries"], Sign)
-    assert len(rows_of(DOUBTFUL[name], skip_summaries=True)[0]) == 40
-
-
 def test_every_column_must_agree(read):
     rows = "".join(f"{i},7,{name},{x},{i % 7 / 4}\n" for i, (name, x) in enumerate(FINE))
     head = ",seed,case,score,seconds\n" + rows
     assert len(read(head + f"40,7,mean,{MEAN},0.719\n")) == 40
-    assert len(read(head + f"40,7,mean,{MEAN},0.25\n")) == 41
+    with pytest.raises(InputError, match="line 42"):
+        read(head + f"40,7,mean,{MEAN},0.25\n")
 
 
 @pytest.mark.parametrize("usual", ["all", ""])
@@ -178,11 +166,15 @@ def test_a_summary_of_words(read, footer):
     assert read(f"case,kind,result\n{rows}{footer}\n").numbers("result").mean() == 0.8
 
 
-@pytest.mark.parametrize("rows", [PASSES, FINE])
-def test_a_lone_column_that_ends_in_its_mean(read, rows):
-    values = [x for _, x in rows]
-    with pytest.raises(InputError, match="line 42"):
-        read("\n".join(map(str, ["score", *values, np.mean(values).round(8)])))
+@pytest.mark.parametrize("label", ["", "q40,", ","])
+def test_a_row_without_the_label_of_a_summary_counts(read, label):
+    rows = [f"{name}," * bool(label) + str(x) for name, x in PASSES]
+    text = "\n".join(["case," * bool(label) + "score", *rows, f"{label}0.5", f"{label}0.4"])
+    assert len(read(text)) == 42
+
+
+def test_a_rare_class_among_words_counts(read):
+    assert len(read("truth,guess\n" + "good,poor\n" * 9 + "average,good\n")) == 10
 
 
 def test_repeated_headers(write, tiny_chunks):

@@ -30,10 +30,8 @@ SAME = {
     "doubled returns": CLEAN.replace("\n", "\r\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed ends": "id,loss\r\né1,0.25\nq2,1.5\rq3,0.125",
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
-    "latin-1": CLEAN.encode("latin-1"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    "gzip of utf-16": gzip.compress(CLEAN.encode("utf-16"), mtime=0),
     "title": "Results of the run\n\n" + CLEAN,
     "padded title": "Results,\n,\n" + CLEAN,
     "title with a comma": "Results, final\n\n" + CLEAN,
@@ -63,7 +61,7 @@ def test_reads_like_the_clean_file(read, content):
 
 @pytest.mark.parametrize(
     "name",
-    ["title", "comments", "units", "empty rows", "empty columns", "totals", "latin-1", "percent"],
+    ["title", "comments", "units", "empty rows", "empty columns", "totals", "percent"],
 )
 def test_what_is_skipped_or_interpreted_is_noted(read, name):
     table, clean = read(SAME[name]), read(CLEAN)
@@ -179,11 +177,47 @@ def test_a_type_may_change_late(read):
     table = read("a;b;c\n" + "1;;1\n" * 5000 + "0,5;2.5;x\n")
     assert (table.numbers("a")[-1], table.numbers("b")[-1]) == (0.5, 2.5)
     assert table.typed("c")[-1] == "x"
-    assert "line 5002" in table.notes[-1]
+    assert "1 of 5,001 rows" in table.notes[-1]
 
 
-def test_another_encoding_by_name(read):
-    assert read("имя,loss\nя,1\n".encode("cp1251"), encoding="cp1251").names == ("имя", "loss")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-be", "utf-32", "gb18030"])
+@pytest.mark.parametrize("text", [CLEAN, '{"id": "é1", "loss": 0.25}\n{"id": "q2", "loss": 1.5}'])
+def test_another_encoding_must_be_named(read, text, encoding, pack):
+    content = pack(text.replace("\n", "\r\n").encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read(content)
+    table = read(content, encoding=encoding)
+    assert (table.labels("id")[0], table.numbers("loss")[1]) == ("é1", 1.5)
+
+
+def test_another_encoding_is_noticed_late_in_a_file(read):
+    with pytest.raises(InputError, match="--encoding"):
+        read(("id,loss\n" + "a,1\n" * 200_000 + "é,0\n").encode("latin-1"))
+
+
+@pytest.mark.parametrize("keep_empty_rows", [False, True])
+def test_rows_of_empty_cells_at_the_end_pass_without_remark(read, keep_empty_rows):
+    table = read(CLEAN + ",\n" * 30, keep_empty_rows=keep_empty_rows)
+    assert (len(table), table.notes, table.signs) == (3, (), ())
+
+
+def test_prose_of_several_lines_is_one_value(read):
+    rows = "".join(f'q{i},"Dear {i}, how are you\nI, for one\n\nam well",1\n' for i in range(25))
+    assert len(read("case,text,score\n" + rows)) == 25
+
+
+def test_notes_quote_no_cell(read):
+    table = read("Report on Ann\n\n" + CLEAN + "Total,1.875\n\nWritten for Ann Lee\n")
+    assert {note.code for note in table.notes} == {"titles", "summaries", "footer"}
+    assert not any("Ann" in note or "Total" in note for note in table.notes)
+
+
+def test_two_stray_quotes_do_not_swallow_rows(read):
+    text = 'case,prompt,score\nq1,text,1\nq2,"text,0\nq3,text,0\nq4,a disk of 5",1\nq5,text,1\n'
+    with pytest.raises(InputError, match=r"line 3.*--multiline"):
+        read(text)
+    assert len(read(text, multiline=True)) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Numbers as people write them, and answers such as yes and no that stand for 1 and 0."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -40,6 +40,16 @@ _DRESSING = "%$€£() "
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
+_ANSWERS = "true/false yes/no ja/nein oui/non sí/no si/no sim/não wahr/falsch vrai/faux y/n t/f"
+_VERDICTS = (
+    "pass/fail passed/failed correct/incorrect correct/wrong right/wrong success/failure "
+    "success/fail succeeded/failed ok/fail ok/failed p/f ✓/✗ ✔/✘ ✅/❌"
+)
+_PAIRS = [tuple(pair.split("/")) for pair in f"{_ANSWERS} {_VERDICTS}".split()]
+_LETTERS = [set(pair) for pair in _PAIRS if len(pair[0]) == 1]
+ANSWERS = {word: 1.0 - index for pair in _PAIRS for index, word in enumerate(pair)}
+# The answers that also say which way is better, as pass does and yes does not.
+VERDICTS = set(ANSWERS) - set(re.split("[ /]", _ANSWERS))
 
 
 class Mark(Enum):
@@ -150,3 +160,20 @@ def _parse_dressed(text: pl.Series, mark: Mark) -> pl.Series:
 def _read(text: pl.Expr, pattern: str, thousands: str) -> pl.Expr:
     plain = text.str.replace_many([thousands, " ", "'"], [""] * 3).str.replace(",", ".")
     return pl.when(text.str.contains(f"^{pattern}$")).then(plain.cast(pl.Float64, strict=False))
+
+
+def answers_in(text: pl.Series) -> set[str]:
+    """The answers in a column that holds nothing else but 0, 1 and gaps. Otherwise none."""
+    for cells in (text.head(20), text):
+        words = set(cells.unique().str.strip_chars(PADDING).str.to_lowercase())
+        if not words <= {*ANSWERS, *MISSING_NUMBER, "0", "1", None}:
+            return set()
+    words &= set(ANSWERS)
+    letters = {word for word in words if len(word) == 1}  # P beside N is no pass beside no.
+    return words if any(letters <= pair for pair in _LETTERS) else set()
+
+
+def parse_answers(text: pl.Series) -> pl.Series:
+    """1 and 0 for words such as yes and no, with null for any other cell."""
+    words = text.str.strip_chars(PADDING).str.to_lowercase()
+    return words.replace_strict(ANSWERS, default=None, return_dtype=pl.Float64)

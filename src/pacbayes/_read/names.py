@@ -30,10 +30,6 @@ class Names:
             unique.append(name)
         return cls(tuple(written), tuple(unique), has_header=any(written))
 
-    @classmethod
-    def numbered(cls, count: int) -> "Names":
-        return cls.of([""] * count)
-
     def index(self, wanted: str, source: str) -> int:
         """By exact name, else ignoring case and spaces, else by number from 1."""
         if wanted in self.unique:

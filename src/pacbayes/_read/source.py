@@ -1,25 +1,92 @@
-"""The bytes of a file or of standard input, unpacked if need be."""
+"""The bytes of a file or of standard input, and the options that say how to read them."""
 
 import atexit
+import copy
 import gzip
 import hashlib
 import io
+import lzma
+import re
 import shutil
 import sys
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import zstandard
+
+from pacbayes._cells.numerals import DECIMAL_NAMES
 from pacbayes._errors import InputError
 from pacbayes._files import sha256_of_file
 from pacbayes._read import limits
 
-_GZIP = b"\x1f\x8b"
+SPACE, WIDE_SPACE = " ", "  "
+NO_SEPARATOR = "\x1f"  # ASCII's unit separator, which no text holds: every line is one value.
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|"}
+SEPARATORS |= {"space": SPACE, "spaces": WIDE_SPACE, "none": NO_SEPARATOR}
+_ZSTANDARD = 93  # The method's number in the zip format; zipfile knows it from Python 3.14.
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError, EOFError, OSError)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. ``None`` means "detect it"; every field is a JSON value."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None  # None is UTF-8.
+    header: bool | None = None
+    skip_rows: int | None = None
+    sheet: str | None = None
+    filter: str | None = None
+    day_first: bool | None = None
+    na_is_label: bool | None = None
+    skip_summaries: bool | None = None  # True skips those in doubt too; False skips none.
+    multiline: bool | None = None  # Quoted values may hold lines that look like rows.
+    keep_empty_rows: bool | None = None  # Rows of empty cells are data whose values are missing.
+    records: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, annotation in ReadOptions.__annotations__.items():
+            if not isinstance(value := getattr(self, name), annotation):
+                raise InputError(f"The reading option {name} cannot be {value!r}.")
+        mark = re.fullmatch(r'(?![a-zA-Z0-9"\r\n])[\x01-\x7f]', self.separator or "")
+        if not (mark or self.separator in (None, *SEPARATORS)):
+            raise InputError(
+                f"--separator {self.separator!r} cannot be used. Give one punctuation mark, or "
+                "one of: tab, space, spaces, none."
+            )
+        if self.decimal not in (None, *DECIMAL_NAMES):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise InputError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding {self.encoding!r} is unknown. Try utf-8, utf-16 or cp1252."
+            ) from None
+
+
+@contextmanager
+def refusing(errors: tuple[type[BaseException], ...], problem: str, remedy: str) -> Iterator[None]:
+    """Turn a library's errors into a refusal that gives their first line as the reason."""
+    try:
+        yield
+    except InputError:
+        raise
+    except BaseException as error:
+        # A panic in a Rust library arrives as an exception that cannot be imported.
+        if not (isinstance(error, errors) or type(error).__name__ == "PanicException"):
+            raise
+        reason = str(getattr(error, "strerror", None) or error).partition("\n")[0]
+        raise InputError(f"{problem} ({reason:.200}). {remedy}") from error
 
 
 @dataclass(frozen=True)
@@ -43,83 +110,68 @@ class Source:
 
     @cached_property
     def packed(self) -> bool:
-        with self.open() as file:
-            return file.read(2) == _GZIP
+        with self._open() as file:
+            return file.read(2) == b"\x1f\x8b"
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The raw bytes, which must still be as many as when the source was first opened."""
-        if isinstance(self.content, bytes):
-            yield io.BytesIO(self.content)
-            return
-        try:
-            with self.content.open("rb") as file:
-                if self.content.stat().st_size != self.size:
-                    raise InputError(
-                        f"{self.name} changed while it was being read. Wait until it is complete."
-                    )
+    def _open(self) -> Iterator[IO[bytes]]:
+        content = self.content
+        with refusing((OSError,), f"Cannot read {self.name}", "Check the path."):
+            if isinstance(content, Path) and content.stat().st_size != self.size:
+                raise InputError(f"{self.name} changed while it was being read. Try again.")
+            with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
                 yield file
-        except OSError as error:
-            raise _unreadable(self.name, error) from error
 
-    def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-        """The unpacked bytes, ``size`` at a time. Only a plain file takes a range."""
-        if self.packed:
-            yield from (piece for piece, _ in self._unpack(size))
-            return
-        stop = self.size if stop is None else stop
-        with self.open() as file:
-            file.seek(start)
-            for offset in range(start, stop, size):
-                yield file.read(min(size, stop - offset))
+    def pieces(
+        self, size: int, start: int = 0, stop: int | None = None, encoding: str | None = None
+    ) -> Iterator[bytes]:
+        """The unpacked bytes from ``start`` to ``stop``, about ``size`` at a time.
 
-    def head(self, size: int) -> bytes:
-        return next(self.pieces(size), b"")
+        With an ``encoding`` they are text, which comes as UTF-8 with plain line ends.
+        """
+        most = max(limits.WHOLE_BYTES, limits.PACKING_RATIO * self.size)
+        unfinished = f"{self.name} is a damaged or unfinished gzip file"
+        with (
+            self._open() as raw,
+            refusing((EOFError, zlib.error, gzip.BadGzipFile), unfinished, "Copy it again."),
+            self.decoding(encoding),
+        ):
+            file: Any = gzip.GzipFile(fileobj=raw) if self.packed else raw
+            if encoding:
+                file, offset = io.TextIOWrapper(file, encoding), 0
+            else:
+                offset = file.seek(start)
+            while piece := file.read(size if stop is None else min(size, stop - offset)):
+                piece = piece.encode() if encoding else piece
+                limits.check(offset + len(piece), most, "bytes when unpacked", self.name)
+                if offset + len(piece) > start:
+                    yield piece[max(0, start - offset) :]
+                offset += len(piece)
 
-    def whole(self) -> bytes:
-        self.check_fits()
-        return join(self.pieces(16 * limits.MIB), self.name)
+    def decoding(self, encoding: str | None = None) -> AbstractContextManager[None]:
+        """A context in which a failure to decode the text is refused."""
+        remedy = "Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        return refusing((UnicodeError,), f"{self.name} is not {encoding or 'UTF-8'} text", remedy)
 
-    def check_fits(self) -> None:
-        if self.size > limits.WHOLE_BYTES:
-            raise limits.too_large(self.name)
+    def head(self, size: int, encoding: str | None = None) -> bytes:
+        return next(self.pieces(size, encoding=encoding), b"")
 
-    def unpacked(self) -> Path | bytes:
-        """For libraries that seek."""
-        return self.whole() if self.packed else self.content
+    def whole(self, encoding: str | None = None) -> bytes:
+        """All of `pieces`, if they fit the limit for reading a file whole."""
+        pieces, total = [], 0
+        for piece in self.pieces(16 * limits.MIB, encoding=encoding):
+            pieces.append(piece)
+            total += len(piece)
+            limits.check(
+                max(total, self.size), limits.WHOLE_BYTES, "bytes when unpacked", self.name
+            )
+        return b"".join(pieces)
 
-    def _unpack(self, size: int) -> Iterator[tuple[bytes, bool]]:
-        """Pieces, each with whether the file has so far grown beyond the packing ratio."""
-        total = 0
-        with self.open() as raw, gzip.GzipFile(fileobj=raw) as file:
-            try:
-                while piece := file.read(size):
-                    total += len(piece)
-                    swollen = total > limits.PACKING_RATIO * raw.tell()
-                    if swollen and total > limits.WHOLE_BYTES:
-                        raise limits.too_large(self.name)
-                    yield piece, swollen
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise InputError(
-                    f"{self.name} is a damaged or unfinished gzip file ({error}). Copy it again."
-                ) from error
-
-    def check_packing(self) -> None:
-        """Refuse a file that swells past the limit now, before any time goes into parsing it."""
-        if self.packed and self.size > limits.WHOLE_BYTES // 2000:  # gzip cannot gain more.
-            for _, swollen in self._unpack(32 * limits.MIB):
-                if not swollen:
-                    return
-
-
-def join(pieces: Iterable[bytes], name: str) -> bytes:
-    kept, total = [], 0
-    for piece in pieces:
-        kept.append(piece)
-        total += len(piece)
-        if total > limits.WHOLE_BYTES:
-            raise limits.too_large(name)
-    return b"".join(kept)
+    def seekable(self) -> Path | io.BytesIO:
+        """The unpacked content, for a library that seeks."""
+        if isinstance(self.content, Path) and not self.packed:
+            return self.content
+        return io.BytesIO(self.whole())
 
 
 def local_path(path: str) -> Path:
@@ -128,34 +180,54 @@ def local_path(path: str) -> Path:
 
 def open_source(path: str, *, in_data_set: bool = False) -> Source:
     """A file, or "-" for standard input. A pipe is copied, since it can be read only once."""
-    try:
+    with refusing((OSError,), f"Cannot read {path}", "Check the path."):
         if path == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError("Nothing is piped to standard input. Name a file instead of '-'.")
-            return _copy(path, sys.stdin.buffer)
-        file = local_path(path)
-        if file.is_dir():
-            raise InputError(f"{path} is a folder. Name a file in it.")
-        if file.is_file():
+            return _copied(path, sys.stdin.buffer)
+        if (file := local_path(path)).is_file():
             return Source(path, file.absolute(), file.stat().st_size, in_data_set)
         with file.open("rb") as pipe:
-            return _copy(path, pipe)
-    except OSError as error:
-        raise _unreadable(path, error) from error
+            return _copied(path, pipe)
 
 
-def _copy(path: str, pipe: IO[bytes]) -> Source:
+def _copied(path: str, pipe: IO[bytes]) -> Source:
     start = pipe.read(limits.CHUNK_BYTES)
     if len(start) < limits.CHUNK_BYTES:
         return Source(path, start, len(start))
     if not start.strip(b"\0"):
         raise InputError(f"{path} holds only zero bytes. Name a file of data.")
-    with tempfile.NamedTemporaryFile(prefix="pacbayes-", delete=False) as copy:
-        atexit.register(Path(copy.name).unlink, missing_ok=True)
-        copy.write(start)
-        shutil.copyfileobj(pipe, copy, limits.MIB)
-        return Source(path, Path(copy.name), copy.tell())
+    with tempfile.NamedTemporaryFile(prefix="pacbayes-", delete=False) as file:
+        atexit.register(Path(file.name).unlink, missing_ok=True)
+        file.write(start)
+        shutil.copyfileobj(pipe, file, limits.MIB)
+        return Source(path, Path(file.name), file.tell())
 
 
-def _unreadable(name: str, error: OSError) -> InputError:
-    return InputError(f"Cannot read {name}: {error.strerror or error}. Check the path.")
+@contextmanager
+def open_archive(source: Source) -> Iterator[zipfile.ZipFile]:
+    """A zip archive, as workbooks and Inspect logs are. Read its members with `unzipped`."""
+    problem = f"{source.name} is a damaged, unfinished or encrypted archive"
+    with (
+        refusing((*_BAD_ZIP, RuntimeError, ValueError), problem, "Save it again."),
+        zipfile.ZipFile(source.seekable()) as archive,
+    ):
+        yield archive
+
+
+def unzipped(archive: zipfile.ZipFile, name: str) -> bytes:
+    """A member's bytes, which are never more than it declares."""
+    member = archive.getinfo(name)
+    limits.check(member.file_size, limits.WHOLE_BYTES, "bytes when unpacked", repr(name))
+    if member.compress_type != _ZSTANDARD:
+        with archive.open(member) as file:
+            return file.read(member.file_size + 1)
+    stored = copy.copy(member)  # Take the packed bytes as they are, and unpack them here.
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
+    del stored.CRC
+    with archive.open(stored) as packed:
+        reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        data = reader.read(member.file_size + 1)
+    if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile(f"bad checksum for {name!r}")
+    return data

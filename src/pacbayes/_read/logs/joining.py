@@ -4,25 +4,44 @@ import difflib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pacbayes._cells.numerals import Mark
 from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
 from pacbayes._numerics.types import Bools, Ints
-from pacbayes._read.logs import runs
-from pacbayes._read.logs.facts import Meaning
-from pacbayes._read.logs.questions import same_questions
-from pacbayes._read.logs.tables import facts_of
+from pacbayes._read.logs import Log, Meaning
+from pacbayes._read.logs.identity import LOG, names_of, same_questions
 from pacbayes._read.names import Names, fold, listing
 from pacbayes._read.source import Source
 from pacbayes._read.table import Places, Table
-from pacbayes._remarks import Remark
+from pacbayes._remarks import Remark, Sign
 
 _KNOWN_OF_PLANNED = ("sample", "task", "model", "id", "attempt", "ran")
+_VERSIONS = Sign(
+    "versions-of-a-run",
+    "Two logs hold the same attempts of one run with different scores, as when a log was scored "
+    "again. Give only one of them.",
+    "they are different attempts",
+)
+_UNKNOWN_MODELS = Sign(
+    "unknown-models",
+    "The logs in one folder are of different runs, and name no model. Keep each log beside its "
+    "summary, or each model's logs in a folder of its own.",
+    "the logs in each folder are of one model",
+)
+_UNNAMED = Remark(
+    "unnamed-model",
+    "A log does not name its model, and no summary beside it does. A summary also says which way "
+    "a score is better, and whether it is a mean.",
+)
 
 
 @dataclass(frozen=True)
@@ -65,86 +84,85 @@ def join_logs(
     the wanted columns are taken if every log has them. ``attempts`` names a reducer that replaces
     those of the logs.
     """
-    logs, side_of, remarks = list[Table](), list[int](), list[Remark]()
-    for number, given in enumerate(sides):
-        current, notes = runs.without_retried(given)
-        logs, side_of, remarks = logs + current, side_of + [number] * len(current), remarks + notes
+    current = [_without_retried(given) for given in sides]
+    logs, remarks = [table for given in current for table in given], list[Remark]()
+    if retried := sum(map(len, sides)) - len(logs):
+        remarks.append(Remark("replaced-log", f"Logs left out for their retries: {retried:,}."))
+    if all(unmet := [_log(table).lacks_filter for table in logs]):
+        raise InputError(f"No log has the filter {unmet[0]!r}, and none has several. Leave it out.")
     frame = pl.concat([_frame(table) for table in logs], how="diagonal_relaxed")
-    log = np.repeat(np.arange(len(logs)), [len(table) for table in logs])
+    log = np.repeat(np.arange(len(logs)), list(map(len, logs)))
+    side = np.repeat(np.arange(len(sides)), list(map(len, current)))[log]
     unnamed = frame["model"].is_null().to_numpy()
-    stand_ins = pl.Series(runs.stand_in_names(logs)).gather(log)
-    frame = frame.with_columns(pl.col("model").cast(pl.String).fill_null(stand_ins))
-    run = pl.Series([facts_of(t).run.id or t.sha256 for t in logs]).gather(log)
-    side = pl.Series(side_of).gather(log)
-    copies = frame.select("model", "sample", "question", "attempt", run=run, side=side)
-    rows = np.flatnonzero(copies.select(pl.struct(pl.all()).is_first_distinct()).to_series())
-    places = [
-        f"{place} of {table.source.name}" if len(logs) > 1 else str(place)
-        for table in logs
-        for place in table.places.values
-    ]
-    whole = _table(frame, logs, Places("sample", places), remarks)
-    rows = rows[_selected(whole.take(rows), keep)]
+    models, tasks = _names(logs, frame.select("model", "task", "question", log=log))
+    frame = frame.with_columns(model=models)
+    places = np.concatenate([table.places.values for table in logs])
+    if len(logs) > 1:
+        places = places + np.array([f" of {table.source.name}" for table in logs], object)[log]
+    rows, versions = _first_copies(logs, frame, log, side)
+    if len(rows) < len(frame):
+        text = f"{len(frame) - len(rows):,} attempts stand in more than one log, and count once."
+        remarks.append(Remark("replaced-log", text))
+    whole = _table(frame, logs, places, remarks)
+    rows = rows[_selected(whole, rows, keep)]
+    remarks += [_VERSIONS] if versions[rows].any() else []
     used, log = np.unique(log[rows], return_inverse=True)
-    logs, frame = [logs[at] for at in used], frame[rows]
-    remarks += [remark for table in logs for remark in table.remarks]
+    remarks += [*_unknown_models(logs, used), *(note for at in used for note in logs[at].remarks)]
+    if len(rows) < len(frame):
+        frame, tasks, side, places = frame[rows], tasks[rows], side[rows], places[rows]
+    model, task, logs = _labels(frame["model"]), _labels(tasks), [logs[at] for at in used]
     if not logs:
-        nothing, labels = np.zeros(0, np.int64), whole.take(rows).coded("task")
-        return Attempts(
-            whole.take(rows), (), (), None, False, None, None, nothing, labels, False, nothing,
-            labels, nothing, nothing, (), nothing > 0,
-        )  # fmt: skip
+        empty = (whole.take(rows), (), (), None, False, None, None, side, model, False)
+        return Attempts(*empty, side, task, side, side, (), side > 0)
 
     chosen = _chosen(logs, wanted, candidates)
     names = tuple(dict.fromkeys(name for columns in chosen for name in columns))
-    scores = chosen[0]
-    if len(set(chosen)) > 1:
-        scores = tuple(f"score {at + 1}" for at in range(len(scores)))
-        for at, score in enumerate(scores):
-            source = pl.Series([columns[at] for columns in chosen]).gather(log)
-            parts = [pl.when(source == name).then(name) for name in {c[at] for c in chosen}]
-            frame = frame.with_columns(pl.coalesce(parts).alias(score))
+    frame, scores = _with_scores(frame, chosen, log)
+    if len(names) > len(scores):
         text = f"Each log gave the first of these scores that it has: {listing(names)}."
         remarks.append(Remark("several-scores", text))
-    meanings = [
-        (name, _meaning(table, name))
-        for table, columns in zip(logs, chosen, strict=True)
-        for name in columns
-    ]
-    reducers = [_reducer(t, columns, attempts) for t, columns in zip(logs, chosen, strict=True)]
-    rules = tuple(sorted({reducer for reducer, _ in reducers}, key=repr))
-    rule = np.array([rules.index(reducer) for reducer, _ in reducers])[log]
-    question, signs = same_questions(
-        [_rows_of(t, whole, rows, log == at) for at, t in enumerate(logs)]
-    )
-    remarks += signs
-    table = _table(frame, logs, whole.places.take(rows), remarks)
-    model, task, side = _labels(frame["model"]), _labels(frame["task"]), side.to_numpy()[rows]
-    own = np.array([is_own for _, is_own in reducers])[log]
-    sample = _labels(frame["sample"]).codes
-    unit = _numbered(side, model.codes, task.codes, rule, question, own * (log + 1), own * sample)
+    pairs = list(zip(logs, chosen, strict=True))
+    meanings = [(name, _meaning(table, name)) for table, columns in pairs for name in columns]
+    reducers, own = zip(*(_reducer(*pair, attempts) for pair in pairs), strict=True)
+    rules = tuple(sorted(set(reducers), key=repr))
+    rule, is_own = np.array([rules.index(reducer) for reducer in reducers])[log], np.array(own)[log]
+    question, signs = same_questions(frame.with_columns(pl.Series(LOG, log)))
+    groups, strata = _declared([meaning for _, meaning in meanings], remarks)
+    remarks += [sign for sign in signs if sign.remedy != ("--groups", strata)]
+    remarks += [meaning.sign for _, meaning in meanings if meaning.sign]
+    # A log's own reducer takes one sample's epochs; any other, all the attempts at a question.
+    sample = is_own * (1 + _numbered(log, _labels(frame["sample"]).codes))
     return Attempts(
-        table=table,
+        table=_table(frame, logs, places, remarks),
         scores=scores,
         names=names,
         lower_is_better=_lower_is_better(meanings),
         binary=all(meaning.binary for _, meaning in meanings),
-        groups=_declared([meaning.groups for _, meaning in meanings]),
-        strata=_declared([meaning.strata for _, meaning in meanings]),
+        groups=groups,
+        strata=strata,
         side=side,
         model=model,
         unnamed=bool(unnamed[rows].any()),
         question=question,
         task=task,
-        unit=unit,
+        unit=_numbered(side, model.codes, task.codes, rule, question, sample),
         rule=rule,
         rules=rules,
         planned=~frame["ran"].to_numpy(),
     )
 
 
-def _rows_of(table: Table, whole: Table, rows: Ints, mine: Bools) -> Table:
-    return replace(whole.take(rows[mine]), log=table.log)
+def _log(table: Table) -> Log:
+    if table.log is None:
+        raise InputError(
+            f"{table.source.name} is not an evaluation log and another file is. "
+            "Give files of one kind."
+        )
+    return table.log
+
+
+def _run(table: Table) -> str:
+    return _log(table).run or table.sha256
 
 
 def _frame(table: Table) -> pl.DataFrame:
@@ -152,33 +170,134 @@ def _frame(table: Table) -> pl.DataFrame:
 
 
 def _table(
-    frame: pl.DataFrame, logs: Sequence[Table], places: Places, remarks: list[Remark]
+    frame: pl.DataFrame, logs: Sequence[Table], places: NDArray[Any], remarks: list[Remark]
 ) -> Table:
-    source = logs[0].source if len(logs) == 1 else Source("the logs", b"", 0)
-    marks = (Mark.LIKELY_POINT,) * frame.width
-    return Table(
-        source,
-        Names.of(frame.columns),
-        dict(enumerate(frame)),
-        places,
-        marks,
-        remarks,
-        na_is_label=logs[0].na_is_label,
+    return replace(
+        logs[0],
+        source=logs[0].source if len(logs) == 1 else Source("the logs", b"", 0),
+        header=Names.of(frame.columns),
+        columns=dict(enumerate(frame)),
+        places=Places("sample", places),
+        marks=(Mark.LIKELY_POINT,) * frame.width,
+        remarks=remarks,
+        log=None,
         joined=tuple(table.source for table in logs),
     )
 
 
-def _selected(table: Table, keep: Callable[[Table], Bools]) -> Bools:
-    """A sample that never ran has no metadata, so it stays if the selection asks for any."""
-    ran, kept = table.series("ran").to_numpy(), np.ones(len(table), bool)
+def _without_retried(logs: Sequence[Table]) -> list[Table]:
+    """Leave out the unfinished logs that a later log of the same run took over."""
+    runs = [(_run(table), *_log(table).setups) for table in logs]
+    latest: dict[object, str] = {}
+    for table, run in zip(logs, runs, strict=True):
+        latest[run] = max(latest.get(run, ""), _log(table).started)
+    return [
+        table
+        for table, run in zip(logs, runs, strict=True)
+        if _log(table).started == latest[run]
+        or not any(table.series(name).has_nulls() for name in _log(table).scores)
+    ]
+
+
+def _stand_ins(logs: Sequence[Table]) -> list[str]:
+    """What each log's model is called if it names none: its folder, or else its run."""
+    folders = [Path(table.source.path).absolute().parent for table in logs]
+    if len(set(folders)) == 1:
+        return [_log(table).run or Path(table.source.name).name for table in logs]
+    if len({folder.name for folder in folders}) == len(set(folders)):
+        return [folder.name for folder in folders]
+    root = commonpath(folders)
+    return [folder.relative_to(root).as_posix() for folder in folders]
+
+
+def _unknown_models(logs: Sequence[Table], used: Ints) -> list[Remark]:
+    unnamed = [at for at in used if any(model is None for model, _ in _log(logs[at]).setups)]
+    if not unnamed:
+        return []
+    names = _stand_ins(logs)
+    runs = {(names[at], _run(logs[at])) for at in unnamed}
+    return [_UNNAMED, _UNKNOWN_MODELS] if len(dict(runs)) < len(runs) else [_UNNAMED]
+
+
+def _names(logs: Sequence[Table], rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """Each row's model and task, with the settings that tell them from others of their name."""
+    codes = (_labels(rows[name].cast(pl.String).fill_null("")).codes for name in ("model", "task"))
+    setup, stand_ins, setups = _numbered(rows["log"].to_numpy(), *codes), _stand_ins(logs), []
+    firsts = rows[np.unique(setup, return_index=True)[1]]
+    for model, task, _, at in firsts.iter_rows():
+        given = _log(logs[at]).setups[model, task]
+        setups.append(given._replace(model=given.model or stand_ins[at]))
+    models, tasks = names_of(setups, firsts["task"].to_list(), rows.select("question", setup=setup))
+    return pl.Series(models).gather(setup), pl.Series(tasks).gather(setup)
+
+
+def _first_copies(
+    logs: Sequence[Table], frame: pl.DataFrame, log: Ints, side: Ints
+) -> tuple[Ints, Bools]:
+    """The rows that count, and which of all rows are in logs that contradict another.
+
+    An attempt may stand in a retry, in a log of merged shards, or in a copy in another format.
+    The copy with the most scores counts.
+    """
+    scores = list(dict.fromkeys(name for table in logs for name in _log(table).scores))
+    numbered = pl.col("attempt").str.contains(r"^\d+$")  # Otherwise no other run has that id.
+    run = pl.when(numbered).then(pl.Series([_run(table) for table in logs]).gather(log))
+    key = pl.struct("model", "sample", "question", "attempt", run=run, side=pl.Series(side))
+    if not frame.select(key.is_duplicated().any()).item():
+        return np.arange(len(frame)), np.zeros(len(frame), bool)
+    attempt, columns = frame.select(key.rank("dense")).to_series(), frame.select(scores)
+    order = np.argsort(
+        columns.select(pl.sum_horizontal(pl.all().is_null())).to_series(), kind="stable"
+    )
+    attempt, columns = attempt[order], columns[order]
+    differs = pl.all().is_not_null() & pl.all().ne_missing(pl.all().first().over(attempt))
+    contradicts = columns.select(pl.any_horizontal(differs)).to_series().to_numpy()
+    versions = np.isin(log, log[order[contradicts]])
+    return np.union1d(order[attempt.is_first_distinct()], np.flatnonzero(versions)), versions
+
+
+def _selected(table: Table, rows: Ints, keep: Callable[[Table], Bools]) -> Bools:
+    """Which of the rows to keep.
+
+    A sample that never ran has no metadata, so it stays if the selection asks for any.
+    """
+    ran, kept = table.series("ran").to_numpy()[rows], np.ones(len(rows), bool)
     if ran.any():
-        kept[ran] = keep(table.take(ran))
+        kept[ran] = keep(table if ran.sum() == len(table) else table.take(rows[ran]))
     if not ran.all():
-        columns = dict(enumerate(map(table.take(~ran).series, _KNOWN_OF_PLANNED)))
-        planned = replace(table.take(~ran), header=Names.of(_KNOWN_OF_PLANNED), columns=columns)
+        planned = table.take(rows[~ran])
+        columns = dict(enumerate(map(planned.series, _KNOWN_OF_PLANNED)))
         with suppress(InputError):
-            kept[~ran] = keep(planned)
+            kept[~ran] = keep(replace(planned, header=Names.of(_KNOWN_OF_PLANNED), columns=columns))
     return kept
+
+
+def _with_scores(
+    frame: pl.DataFrame, chosen: Sequence[tuple[str, ...]], log: Ints
+) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The columns that hold the scores. Where the logs' names differ, they get a new one."""
+    scores = []
+    for names in zip(*chosen, strict=True):
+        scores.append(" or ".join(distinct := sorted(set(names))))
+        if len(distinct) > 1:
+            of_row = pl.Series(names).gather(log)
+            parts = [pl.when(of_row == name).then(name) for name in distinct]
+            frame = frame.with_columns(pl.coalesce(parts).alias(scores[-1]))
+    return frame, tuple(scores)
+
+
+def _declared(meanings: Sequence[Meaning], remarks: list[Remark]) -> tuple[str | None, str | None]:
+    """The groups and the strata that all the logs declare."""
+    groups, strata = {m.groups for m in meanings}, {m.strata for m in meanings}
+    if len(groups) > 1:
+        column = min(filter(None, groups))
+        text = (
+            f"A log clusters its samples by {column!r}, and another does not. Certify their tasks "
+            "apart, with --where 'task==NAME', or name a column that all have with --groups."
+        )
+        assumption = f"samples with the same {column!r} are independent"
+        remarks.append(Sign("unused-groups", text, assumption, ("--groups", column)))
+    return groups.pop() if len(groups) == 1 else None, strata.pop() if len(strata) == 1 else None
 
 
 def _labels(column: pl.Series) -> Labels:
@@ -188,12 +307,14 @@ def _labels(column: pl.Series) -> Labels:
 
 def _numbered(*keys: Ints) -> Ints:
     """A number from 0 for each combination of the keys."""
-    ranks = pl.DataFrame(list(keys)).select(pl.struct(pl.all()).rank("dense")).to_series()
-    return ranks.to_numpy().astype(np.int64) - 1
+    numbers = np.zeros(len(keys[0]), np.int64)
+    for key in filter(np.any, keys):
+        numbers = np.unique(numbers * (key.max() + 1) + key, return_inverse=True)[1]
+    return numbers
 
 
 def _meaning(table: Table, name: str) -> Meaning:
-    return facts_of(table).meanings.get(name, Meaning())
+    return _log(table).meanings.get(name, Meaning())
 
 
 def _chosen(
@@ -209,7 +330,7 @@ def _chosen(
 
 def _offered(table: Table, wanted: Sequence[str]) -> dict[int, str]:
     """A log's columns by their places among those wanted. If none is wanted, its only score."""
-    log, source = facts_of(table), table.source.name
+    log, source = _log(table), table.source.name
     if not wanted and len(log.scores) > 1:
         raise InputError(
             f"{source} has several scores: {listing(log.scores)}. Name one with --score-column. "
@@ -231,7 +352,7 @@ def _offered(table: Table, wanted: Sequence[str]) -> dict[int, str]:
 
 def _resolved(table: Table, wanted: str) -> str | None:
     """A score may also be named by its last part: "acc" for "metric.acc"."""
-    meanings = facts_of(table).meanings
+    meanings = _log(table).meanings
     try:
         return wanted if wanted in meanings else table.resolve(wanted)
     except InputError:
@@ -241,7 +362,7 @@ def _resolved(table: Table, wanted: str) -> str | None:
 
 def _reducer(table: Table, names: Sequence[str], wanted: str | None) -> tuple[Reducer, bool]:
     """The reducer of a log's chosen columns, and whether it is the log's own."""
-    meanings = {name: _meaning(table, name) for name in names if name in facts_of(table).meanings}
+    meanings = {name: _meaning(table, name) for name in names if name in _log(table).meanings}
     own = [*dict.fromkeys(r for meaning in meanings.values() for r in meaning.reducers)] or [MEAN]
     if wanted is not None:
         reducer = Reducer.named(wanted)
@@ -269,7 +390,3 @@ def _lower_is_better(meanings: Sequence[tuple[str, Meaning]]) -> bool | None:
             f"{by_direction.popitem()[1]!r} in all of them. Certify them separately."
         )
     return None if set(by_direction) == {None} else False in by_direction
-
-
-def _declared(columns: Sequence[str | None]) -> str | None:
-    return columns[0] if len(set(columns)) == 1 else None

@@ -1,1 +1,0 @@
-"""Formats whose cells carry types: Parquet, workbooks, JSON and NumPy arrays."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._claims import requirements
+from pacbayes._claims import lists, requirements
 from pacbayes._claims.counted import Counted, evidence_of
 from pacbayes._claims.measures import SIDES, Measure, columns_for, named_metrics, stems_of
 from pacbayes._claims.supported import kind_of, method_for
@@ -28,7 +28,6 @@ from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.lists import Listing
 
 HANDFUL = 5  # A subgroup with fewer rows or groups has no evidence, which could name a person.
-_MOST_MEASUREMENTS = 5_000
 _MOST_LEVELS = 2**13 + 1  # Finer steps would move an interval by a few hundredths of its margin.
 _MOST_DRAWN_CLASSES = 30
 _CURVE_POINTS = 200
@@ -39,7 +38,8 @@ _STORED = {"upper": "above", "lower": "below"}
 def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
     """``choice`` is the evidence for the spec's threshold, if that was chosen on these rows."""
     spec, whole, population = counted.spec, counted.whole, counted.population()
-    measurements, wanted = measurements_of(counted), requirements.of_audit(spec)
+    wanted = requirements.of_audit(spec)
+    measurements = lists.sharing_delta(measurements_of(counted), wanted, counted)
     uses_classes = any(measure.metric.takes == "classes" for measure in counted.measures)
     if choice is not None and choice.threshold is None:  # Then there is nothing to observe.
         blank: dict[str, Any] = {"n": 0, "observed": None, "above": None, "below": None}
@@ -85,9 +85,10 @@ def measurements_of(counted: Counted) -> list[Measurement]:
     sizes = Counter[str]()
     for measure in counted.measures:
         sizes[measure.family] += 1 + len(subgroups) * measure.in_subgroups
-    if sizes.total() > _MOST_MEASUREMENTS:
+    if sizes.total() > lists.MOST_MEASUREMENTS:
         raise InputError(
-            f"That is more than {_MOST_MEASUREMENTS:,} claims. Name fewer metrics or subgroups."
+            f"That is more than {lists.MOST_MEASUREMENTS:,} claims. Name fewer metrics or "
+            "subgroups."
         )
     required = {split_suffix(one.metric)[0] for one in requirements.of_audit(counted.spec)}
     return [
@@ -103,8 +104,6 @@ def _measurement(
     spec, part, whole, metric = counted.spec, counted.tally[key], counted.whole, measure.metric
     design = spec if measure.parts else replace(spec, prevalence=None)  # Recall needs none.
     method = method_for(kind_of(metric), measure.family, design)
-    # A group, or a question with several attempts, can have rows in several subgroups.
-    shared = key is not None and key[0] != spec.strata and bool(spec.groups or whole.attempts)
     binary = not part.graded if metric.takes == "values" else metric.binary
     if method == "gaffke" and binary and spec.is_plain and measure.against is None:
         method = "clopper-pearson"
@@ -121,13 +120,17 @@ def _measurement(
         figures["observed"] = float(
             TRANSFORMS[metric.transform](low + figures["observed"] * (high - low))
         )
-    listing = None
-    if shared or measure.support is not None:
+    listing, charged = None, spec.missing == "worst"
+    shifts = key is not None and lists.averages_seen_classes(measure.family, spec)
+    if lists.is_shared(counted, key) or measure.support is not None or (shifts and charged):
         support = _observations(part, measure.support.name) if measure.support else part.n
         hidden = key is not None and part.n < HANDFUL
-        inside = measure.support is None or measure.family not in _OVER_OTHER_CLASSES
         listing = Listing(
-            support=0 if hidden else support, observations=whole.n, members=members, inside=inside
+            support=0 if hidden else support,
+            observations=lists.drawn(counted),
+            members=members,
+            inside=not (measure.support and (charged or measure.family in _OVER_OTHER_CLASSES)),
+            shifts=shifts,
         )
     words = counted.observation(part)
     return Measurement(
@@ -171,7 +174,8 @@ def _mean(measure: Measure, part: Part, spec: Spec, most_levels: int) -> dict[st
 def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, Any]:
     """The figures of a metric that weighs the classes' own means."""
     # Given the true classes, those means are independent, unless a row's class is unknown.
-    apart, count = method != "union" and spec.missing != "worst", len(measure.parts)
+    charged, count = spec.missing == "worst", len(measure.parts)
+    apart = method != "union" and not charged
     binary = measure.parts[0][0].metric.binary and spec.is_plain
     sides: dict[str, Any] = {}
     for side in SIDES:
@@ -179,14 +183,16 @@ def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, A
         for mean, *masses in measure.parts:
             bad, good = masses if side == "upper" else masses[::-1]
             rises = bad[0] <= bad[1] and good[0] >= good[1]
-            support = _observations(part, mean.name)
-            listed = Listing(support=support, observations=part.n, members=count)
+            support = _observations(part, (mean.support or mean).name)
+            listed = Listing(
+                support=support, observations=part.n, members=count, inside=not charged
+            )
             ingredient = Ingredient(
                 bad=bad if rises else (bad[1], bad[0]),
                 good=good if rises else (good[1], good[0]),
                 method="clopper-pearson" if binary else "gaffke",
                 evidence=evidence_of(part, mean.name, "upper" if rises else "lower", spec),
-                listing=listed if spec.groups and count > 2 else None,
+                listing=listed if (spec.groups or charged) and count > 2 else None,
             )
             ingredients.append(ingredient)
         sides[_STORED[side]] = BlendEvidence(ingredients=tuple(ingredients))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pacbayes._claims import lists
 from pacbayes._claims.audit import HANDFUL, subgroups_in_order
 from pacbayes._claims.counted import Counted
 from pacbayes._claims.supported import method_for
@@ -15,6 +16,7 @@ from pacbayes._progress import progress
 from pacbayes._results import Leaderboard, Scope
 from pacbayes._results.audit.targets import other_side
 from pacbayes._results.board import issue_leaderboard, shares_of
+from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.evidence.ranks import Leads, Scoring, Sums
 from pacbayes.bounds._ranks import heaviest_row, row_shares, sums_of
 
@@ -36,7 +38,16 @@ def leaderboard_of(counted: Counted) -> Leaderboard:
     scorings = [_scoring(None, strata, order)]
     for key, name in tasks:
         part = counted.tally[key]
-        scorings.append(_scoring(name, _losses(counted, part) if part.rows else [], order))
+        scoring = _scoring(name, _losses(counted, part) if part.rows else [], order)
+        if lists.is_shared(counted, key):
+            listing = Listing(
+                support=scoring.n, observations=lists.drawn(counted), members=len(tasks)
+            )
+            scoring = replace(scoring, listing=listing)
+        elif key is not None and len(spec.by) > 1:
+            peers = sum(other is not None and other[0] == key[0] for other, _ in tasks)
+            scoring = replace(scoring, parts=len(spec.by) * peers)
+        scorings.append(scoring)
     scope = Scope(
         **vars(population),
         predictor="each model",

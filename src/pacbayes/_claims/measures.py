@@ -79,7 +79,7 @@ class Measure:
     def means(self) -> Iterator["Measure"]:
         """The plain means that must be tallied for it."""
         if self.parts:
-            yield from (part for part, _, _ in self.parts)
+            yield from (mean for part, _, _ in self.parts for mean in part.means())
         elif self.metric.summary == "mean":
             yield self
         yield from filter(None, [self.support])
@@ -122,7 +122,7 @@ def _observed(metric: Metric, rows: Rows, spec: Spec, model: int) -> Observed:
     else:
         unknown = {"truth": gaps_of(rows.target), "prediction": gaps_of(output)}
     gaps = unknown["both"] = unknown["truth"] | unknown["prediction"]
-    counted = None if condition is None else counted | unknown[condition.reads]
+    counted = None if condition is None else counted | unknown.get(condition.reads, False)
     return Observed(low=np.where(gaps, 0, values), high=np.where(gaps, 1, values), counted=counted)
 
 
@@ -214,7 +214,7 @@ def _family(stem: str, asked: str | None, spec: Spec) -> Iterator[Measure]:
     for name in map(_quoted, spec.classes if base == "recall" else known):
         # Given the true classes the list is fixed for recall, and given the predicted for
         # precision.
-        fixed = base in ("recall", "precision") and spec.groups is None
+        fixed = base in ("recall", "precision") and spec.groups is None and spec.missing != "worst"
         yield measure_named(
             f"{stem}@{name}",
             spec,
@@ -223,8 +223,18 @@ def _family(stem: str, asked: str | None, spec: Spec) -> Iterator[Measure]:
             in_subgroups=bool(spec.metrics or spec.require),
             support=None
             if fixed
-            else measure_named(f"{'recall' if base == 'recall' else 'f1'}@{name}", spec),
+            else _support(
+                measure_named(f"{'recall' if base == 'recall' else 'f1'}@{name}", spec), spec
+            ),
         )
+
+
+def _support(measure: Measure, spec: Spec) -> Measure:
+    """A measure that counts the rows which are known to meet this one's condition."""
+    if spec.missing != "worst" or measure.metric.condition is None:
+        return measure
+    known = replace(measure.metric, condition=replace(measure.metric.condition, reads="neither"))
+    return Measure(name=f"support of {measure.name}", metric=known)
 
 
 def measure_named(name: str, spec: Spec, **naming: Any) -> Measure:
@@ -260,7 +270,8 @@ def _parts(name: str, metric: Metric, spec: Spec) -> Iterator[Any]:
             test = partial(_is_class, place)
         part = replace(part, condition=Condition("", test, "truth"))
         bad, good = (tuple((share * counted * x).tolist()) for x in (values, 1 - values))
-        yield Measure(name=f"{key} in class {label}", metric=part), bad, good
+        mean = Measure(name=f"{key} in class {label}", metric=part)
+        yield replace(mean, support=_support(mean, spec)), bad, good
 
 
 def _is_class(label: Any, truth: Any, _: Any) -> Bools:

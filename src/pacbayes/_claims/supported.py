@@ -162,8 +162,3 @@ def check_options(spec: Spec) -> None:
             "A policy's bound cannot drop rows, after which the weights would not average 1. Use "
             "--missing worst (missing='worst')."
         )
-    if spec.job == "audit" and spec.groups and spec.strata and set(spec.by) - {spec.strata}:
-        raise InputError(
-            "With both groups and strata, the rows would decide which strata a subgroup covers. "
-            "Leave --by out, and select each subgroup with --where."
-        )

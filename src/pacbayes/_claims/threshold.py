@@ -45,6 +45,7 @@ def audit_at_a_choice(counted: Counted) -> Audit:
         prevalence=spec.prevalence,
         subgroups=cuts.subgroups,
         totals=as_counts(cuts.totals),
+        columns=max(len(spec.by), 1),
     )
     plan = Plan.of(choice, wanted, spec.delta, metrics=bool(spec.metrics))
 

@@ -50,7 +50,7 @@ def _reads_as_before(stored: Result) -> bool:
         spec.missing == "worst"
         or (spec.groups and spec.by)
         or (typed and spec.threshold)
-        or (spec.choose_threshold and spec.metrics)
+        or (spec.choose_threshold and (spec.metrics or spec.prevalence or len(spec.by) > 1))
     )
     guessed = any(mark in code for code in codes for mark in _OLD_GUESSES)
     return not (

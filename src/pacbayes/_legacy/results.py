@@ -35,7 +35,7 @@ def opened(plain: dict[str, Any], kinds: Collection[type[Result]]) -> Result:
     if isinstance(origin, dict) and isinstance(origin.get("recipe"), dict):
         current["provenance"] = origin | {"recipe": _spec(origin["recipe"], current)}
     if isinstance(current.get("choice"), dict):
-        current["choice"] = current["choice"] | {"shares_delta": True}
+        current["choice"] = current["choice"] | {"shares_delta": True, "nested": False}
     result: Result = result_from(current, kinds)
     if plain["format_version"] == 1 and not format1.has_only_its_fields(plain, result):
         raise InputError("it has a field that format 1 does not know")

@@ -47,7 +47,7 @@ class Condition:
 
     words: str
     holds: Callable[[Column, Column], Bools]
-    reads: Literal["truth", "prediction", "both"]
+    reads: Literal["truth", "prediction", "both", "neither"]
 
 
 def _as_given(_: Column, values: Column) -> Floats:

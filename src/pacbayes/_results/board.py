@@ -169,7 +169,9 @@ def issue_leaderboard(
     better = certified_order(log_p, budget[0].delta, apart)
     if better.diagonal().any():
         raise InputError("Its sums make a model better than itself.")
-    cells = [_scores(one, one.limits(count, budget[-1].each), scope) for one in tasks]
+    cells = [
+        _scores(one, one.task_limits(count, len(tasks), budget[-1].delta), scope) for one in tasks
+    ]
     models = tuple(
         Standing(
             name=names[at],

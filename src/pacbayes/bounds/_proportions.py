@@ -36,6 +36,7 @@ def two_proportions(
     delta: float,
     floor: float = 0.0,
     fewest: tuple[int, int] | None = None,
+    least_delta: float | None = None,
 ) -> float:
     """The greater of ``floor`` and an upper bound on combine(p1, p2).
 
@@ -44,6 +45,7 @@ def two_proportions(
     arrays of one shape. A size may be 0. The floor saves time, and changes nothing else:
     for the largest of many bounds, take the largest estimates first. With ``fewest``, it is a
     bound wherever the counts lie between those and ``errors``, however these were chosen.
+    Bounds with one ``least_delta`` order the outcomes alike, and so never rise with delta.
     Source: Buehler (1957), with the box of Berger and Boos (1994).
 
     >>> round(two_proportions((20, 30), (100, 900), lambda a, b: (a + b) / 2, 0.05), 3)
@@ -54,11 +56,12 @@ def two_proportions(
             binomial_limit(k, n, delta) if n else 1.0 for k, n in zip(errors, sizes, strict=True)
         ]
         return max(floor, _outward(combine(*np.array(limits).reshape(2, 1))))
-    corners = _corners(delta)
+    least = min(least_delta or delta, delta)
+    corners = _corners(least)
     quick = _outward(combine(*map(upper_limit, errors, sizes, corners)))
     if quick <= floor:
         return floor
-    z = math.ceil(-64 * ndtri_exp(math.log(delta) + math.log(_BOX_SHARE / 4))) / 64
+    z = math.ceil(-64 * ndtri_exp(math.log(least) + math.log(_BOX_SHARE / 4))) / 64
     first, second = map(_Rate.of, fewest or errors, errors, sizes, (z, z))
     reach = _reach(first, second, combine, corners, quick)
     rates = _worst_rates(first, second, _log_chances(first, second, reach), delta)

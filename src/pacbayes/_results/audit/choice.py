@@ -36,7 +36,8 @@ class Choice:
     ``subgroups``. ``flagged`` counts those at or above the threshold. There is a route for each
     walk. ``others`` measures the rows other than one whose score is the threshold. Without a
     threshold, ``promising`` says whether the observed values met the requirements at some.
-    If it ``shares_delta``, any intervals take a part of the requirements' delta.
+    If it ``shares_delta``, any intervals take a part of the requirements' delta. The subgroups come
+    from so many ``columns``, and ``nested`` is as in a walk.
     """
 
     threshold: float | None
@@ -48,6 +49,8 @@ class Choice:
     others: tuple[Measurement, ...] = field(default=(), repr=False)
     promising: bool = True
     shares_delta: bool = False
+    columns: int = 1
+    nested: bool = True
 
 
 @dataclass(frozen=True)
@@ -77,15 +80,23 @@ class Plan:
             together.setdefault(kind, []).append(one)
         part = Fraction(1, len(together) + shared_with_metrics)
         rest = together.pop(None, [])
-        budget = [
-            take(f"a walk along the thresholds, for {_listed(own)}", delta, part)
-            for own in together.values()
-        ]
-        shared = {"subgroups": choice.subgroups, "totals": totals, "prevalence": choice.prevalence}
-        walks = [
-            Walk(requirements=own, delta=share.delta, **shared)  # type: ignore[arg-type]
-            for own, share in zip(together.values(), budget, strict=True)
-        ]
+        budget, walks = [], []
+        for own in together.values():
+            # Each column's list of subgroups is fixed only given that column's labels.
+            lists = choice.columns if any(split_suffix(one.metric)[1] for one in own) else 1
+            budget.append(
+                take(f"a walk along the thresholds, for {_listed(own)}", delta, part, lists)
+            )
+            walks.append(
+                Walk(
+                    requirements=own,
+                    subgroups=choice.subgroups,
+                    totals=totals,
+                    prevalence=choice.prevalence,
+                    delta=budget[-1].each,
+                    nested=choice.nested,
+                )
+            )
         by_row = take("", delta, part, int(totals[0].sum()))
         subjects = [_listed(rest), "the intervals" if shared_with_metrics else ""]
         budget += [

@@ -76,7 +76,8 @@ def gate_table(
         metric, gap = target.parts[0].metric, target.suffix == "-gap"
         names = [metric + "-gap"] if gap else [metric, metric + "-worst"]
         if sides := [one.side for one in requirements if one.metric in names]:
-            claims[target] = target.claim(partial(target.limit, delta=delta), sides)
+            level = target.parts[0].gate_level(delta)
+            claims[target] = target.claim(partial(target.limit, delta=level), sides)
     for one in requirements:
         target = target_of(list(claims), one)
         ours = getattr(claims[target], one.side)

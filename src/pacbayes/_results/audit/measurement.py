@@ -73,7 +73,8 @@ class Measurement:
     part of delta. ``asked`` is the name as the user spelled it. ``subgroup`` is a label in
     ``column``, and ``condition`` the words that say which of its rows count. ``observation``
     stands in for the population's, where a subgroup's differs. It has a ``listing`` if the rows
-    decide the list that it is on. A bound over all subgroups splits delta over so many ``columns``.
+    decide the list that it is on. A bound over all subgroups splits delta over so many ``columns``,
+    and a gate splits it over so many ``lists``.
     """
 
     metric: str
@@ -95,6 +96,7 @@ class Measurement:
     observation: str = ""
     listing: Listing | None = None
     columns: int = 1
+    lists: int = 1
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -109,6 +111,13 @@ class Measurement:
     def ends(self) -> tuple[float, float]:
         """The least and the greatest value that the metric can have."""
         return self.in_units(0.0, "lower"), self.in_units(1.0, "upper")
+
+    def gate_level(self, delta: float) -> float:
+        """The delta at which a gate bounds it.
+
+        A split leaves a fiftieth for `Listing.is_common`.
+        """
+        return delta if self.lists == 1 else take("", delta, Fraction(49, 50), self.lists).each
 
     def listed_limit(self, side: Side, delta: float, together: int = 0) -> float:
         """A bound for a member of a list, such as a column's subgroups.

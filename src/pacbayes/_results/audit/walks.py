@@ -62,13 +62,17 @@ def hazard_of(one: Requirement) -> tuple[Hazard, bool] | None:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Walk:
-    """Requirements that share one walk. ``totals`` is groups by classes, all rows first."""
+    """Requirements that share one walk. ``totals`` is groups by classes, all rows first.
+
+    Its tests are ``nested`` if one that passes at a level passes at every greater one.
+    """
 
     requirements: Sequence[Requirement]
     subgroups: Sequence[str]
     totals: Ints
     prevalence: float | None
     delta: float
+    nested: bool = True
 
     @property
     def goes_up(self) -> bool:
@@ -162,8 +166,9 @@ class Walk:
         misses = positives - hits, positives - fewest_hits
         low, high = (fewest_hits, hits) if hazard == "volume" else misses
         below, classes = math.nextafter(limit, 0), (positives, negatives)
-        bound = two_proportions((high, false), classes, combine, level, below, (low, fewest_false))
-        return bound < limit
+        least = min(start.share for start in self.starts) if self.nested else None
+        fewest = low, fewest_false
+        return two_proportions((high, false), classes, combine, level, below, fewest, least) < limit
 
 
 def is_about_subgroups(one: Requirement) -> bool:

@@ -25,34 +25,43 @@ _MOST_VARIANTS = 64
 class Listing:
     """That ``support`` of all the ``observations`` put a member on a list of so many ``members``.
 
-    ``inside`` says that the member's own mean is over those observations only.
+    ``inside`` says that the member's own mean is over those observations only. If it ``shifts``,
+    the rows also decide what that mean is over, and so which member is the worst.
     """
 
     support: int
     observations: int
     members: int
     inside: bool = True
+    shifts: bool = False
 
-    def level(self, delta: float, together: int = 0) -> float | None:
-        """The level for a member that is surely common, or None if it may be rare.
-
-        At that level the least of the members' bounds holds for them all. If it is to hold for so
-        many ``together``, each of their bounds holds.
-        """
+    def is_common(self, delta: float) -> bool:
+        """Whether a member that a sample could easily lack would hardly have so much support."""
         rare_mean = math.log(40 / delta)  # The Poisson tail is above the binomial one, out there.
-        far = self.support > rare_mean + 3
-        if far and pdtrc(self.support - 2, rare_mean) * (1 + 1e-8) <= self._tiny(delta) / 50:
-            return 0.58 * delta / together if together else 0.85 * delta
-        return None
+        tail = float(pdtrc(max(self.support - 2, 0), rare_mean)) * (1 + 1e-8)
+        return self.support > rare_mean + 3 and tail <= self._by_pair(delta) / 50
+
+    def level(self, delta: float, together: int = 0) -> float:
+        """The level of the member's bound, which leaves out an observation unless `is_common`.
+
+        The bound of the member that truly is the worst then holds, but for a chance of delta. If
+        they are to hold for so many ``together``, each member's does.
+        """
+        if not self.is_common(delta):
+            return self._by_pair(delta) / 10 * (max(self.support, 1) if self.inside else 1)
+        together = together or (self.members if self.shifts else 0)
+        return 0.58 * delta / together if together else 0.85 * delta
 
     def bound(self, evidence: Evidence, method: str, delta: float, together: int = 0) -> float:
         """An upper bound on a member's mean, with the guarantee of `level`."""
-        if (level := self.level(delta, together)) is not None:
-            return evidence.prove(method, level).bound
-        tiny = self._tiny(delta) / 10 * (max(self.support, 1) if self.inside else 1)
-        return max(one.prove(method, tiny).bound if one else 1.0 for one in _without_one(evidence))
+        if not self.support:
+            return 1.0
+        level = self.level(delta, together)
+        samples = [evidence] if self.is_common(delta) else _without_one(evidence)
+        return max(sample.prove(method, level).bound if sample else 1.0 for sample in samples)
 
-    def _tiny(self, delta: float) -> float:
+    def _by_pair(self, delta: float) -> float:
+        """Delta, split over the pairs of an observation and a member."""
         check_count([self.observations, self.members], "the size of a list")
         return delta / (self.observations * self.members)
 

@@ -10,7 +10,10 @@ import numpy as np
 
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_count
+from pacbayes._numerics.kl import kl_inverse_lower
 from pacbayes._numerics.types import Floats
+from pacbayes._results.budget import take
+from pacbayes._results.evidence.lists import Listing
 from pacbayes.bounds._ranks import (
     ROUNDOFF,
     Samples,
@@ -56,6 +59,8 @@ class Scoring:
     stratum may differ in their means, and ``binary`` that each score is 0 or 1 by definition.
     ``scores`` takes what is missing as the worst. ``shortfalls`` sums 1 minus the score, and takes
     what is missing as the best. The sums of a task with a handful of questions are ``withheld``: 0.
+    A task has a ``listing`` if a group could have rows in others too. If there are several columns
+    of tasks, ``parts`` is their number times that of the tasks in this one's.
     """
 
     task: str | None
@@ -63,6 +68,8 @@ class Scoring:
     pooled: bool = False
     binary: bool = False
     withheld: bool = False
+    listing: Listing | None = None
+    parts: int | None = None
     scores: Sums = field(repr=False)
     shortfalls: Sums = field(repr=False)
 
@@ -99,6 +106,24 @@ class Scoring:
             pairs = zip(totals, squares, strict=True)
             found = np.array([average_at_least(sizes, *own, delta) for own in pairs])
         return found.reshape(2, models)
+
+    def task_limits(self, models: int, tasks: int, delta: float) -> Floats:
+        """The `limits` of one of so many tasks. All of theirs hold together, at delta."""
+        if self.listing is None:
+            return self.limits(
+                models, take("", delta, parts=2 * models * (self.parts or tasks)).each
+            )
+        side = take("", delta, parts=2 * models).each
+        level = self.listing.level(side, tasks)
+        limits = self.limits(models, level)
+        if self.listing.is_common(side):
+            return limits
+        sums = np.array(
+            [one.checked(models, self.strata()) for one in (self.scores, self.shortfalls)]
+        )
+        others = max(self.n - 1, 1)  # Chernoff's bound, without the largest value.
+        means = np.clip((sums[:, 0, :, 0] - sums[:, 2, :, 0]) / others - ROUNDOFF, 0.0, 1.0)
+        return np.minimum(limits, kl_inverse_lower(means, -np.log(level) / others))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,89 @@
+"""Which claims are on a list that the rows decide, such as the classes or subgroups that were seen.
+
+docs/proofs.md ("Lists that the rows decide") says what each such claim must pay, and why.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pacbayes._claims.counted import Counted
+from pacbayes._data.prepare import Subgroup
+from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
+from pacbayes._results.audit.measurement import Measurement, subgroup_among
+from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.evidence.lists import Listing
+from pacbayes._results.gate import Requirement
+
+MOST_MEASUREMENTS = 5_000
+
+
+def is_shared(counted: Counted, key: Subgroup) -> bool:
+    """Whether a group, or a question's attempts, could have rows in this subgroup and others."""
+    spec = counted.spec
+    shared = key is not None and key[0] != spec.strata
+    shared &= bool(spec.groups or counted.whole.attempts)
+    if shared and spec.strata:
+        raise InputError(
+            "With strata, and groups or several attempts, the rows would decide which strata a "
+            "subgroup covers. Leave --by out, and select each subgroup with --where."
+        )
+    return shared
+
+
+def drawn(counted: Counted) -> int:
+    """At least as many observations as there were, before any were dropped."""
+    whole = counted.whole
+    return whole.n + (whole.missing if counted.spec.missing == "drop" else 0)
+
+
+def averages_seen_classes(family: str, spec: Spec) -> bool:
+    """Whether the rows decide which classes the metric is a mean over."""
+    return family == "balanced-accuracy" and len(spec.classes) > 2
+
+
+def sharing_delta(
+    measurements: Sequence[Measurement], wanted: Sequence[Requirement], counted: Counted
+) -> list[Measurement]:
+    """The measurements, with the number of ``lists`` over which the gate splits delta for each.
+
+    A gate needs no split if it is settled beforehand which requirements are false. Over several
+    lists the rows have a say in that, but only through members that may be rare.
+    """
+    spec, lists, reached, shifts = counted.spec, set[object](), [], False
+    for requirement in wanted:
+        members = _members(requirement, measurements)
+        if not members:  # It names no subgroup, and is about to be refused.
+            continue
+        first, suffix = members[0], split_suffix(requirement.metric)[1]
+        over_classes = averages_seen_classes(first.family, spec)
+        over_strata = spec.strata is not None and first.column not in (None, spec.strata)
+        if not (suffix or first.family != first.metric or over_classes or over_strata):
+            continue
+        # Requirements share a list if the same labels settle them, and their bounds hold given
+        # those.
+        classes = "recall" if over_classes else first.family != first.metric and first.family
+        columns = frozenset(member.column for member in members if suffix or over_strata)
+        alone = any(member.listing for member in members)
+        alone |= over_classes and bool(spec.groups or spec.missing == "worst")
+        lists.add(requirement if alone else (classes, columns))
+        reached.append(members)
+        shifts |= over_classes or over_strata
+
+    def may_be_rare(member: Measurement) -> bool:
+        support = member.listing.support if member.listing else member.n
+        listing = Listing(support=support, observations=drawn(counted), members=MOST_MEASUREMENTS)
+        return not listing.is_common(spec.delta)
+
+    doubtful = (members for members in reached if shifts or any(map(may_be_rare, members)))
+    split = {member.key for members in doubtful for member in members}
+    return [replace(one, lists=len(lists)) if one.key in split else one for one in measurements]
+
+
+def _members(requirement: Requirement, measurements: Sequence[Measurement]) -> list[Measurement]:
+    stem, suffix = split_suffix(requirement.metric)
+    family = [one for one in measurements if one.family == stem]
+    if suffix:
+        return [one for one in family if one.column is not None]
+    named = requirement.subgroup and (subgroup_among(family, requirement.subgroup) or "")
+    return [one for one in family if one.subgroup == named]

@@ -93,7 +93,7 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
                 "for every class, or ask only for metrics of the predicted class, such as accuracy."
             )
     # Where nothing rests on it, scores in [0, 1] are free to leave that range in a later batch.
-    matters = not (named_metrics(spec) and (spec.threshold is not None or spec.choose_threshold))
+    matters = not ((spec.threshold is not None or spec.choose_threshold) and named_metrics(spec))
     probabilities = "probabilities" in takes or spec.range is not None or (inside and matters)
     spec = replace(
         spec, kind=kind, probabilities=probabilities and kind in ("scores", "distributions")

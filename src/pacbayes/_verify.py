@@ -9,7 +9,7 @@ from typing import Any
 
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, MODEL_FILES, REPORT_FILE, is_own_page, sha256_of_file
-from pacbayes._monitor.store import check_monitor
+from pacbayes._monitor.state import NewerFormatError, load_history
 from pacbayes._results import Result, disagreements
 from pacbayes._results.formats import FORMAT_VERSION
 from pacbayes._results.storage import is_page_of, load_result, models_beside, result_file
@@ -103,7 +103,7 @@ def verify_result(
         _check_data(stored, data, found)
     _check_model(stored, models, found)
     if path is not None and not found.problems:
-        check_monitor(result_file(path), stored, found)
+        _check_monitor(result_file(path), stored, found)
         page = result_file(path).with_name(REPORT_FILE)
         beside = result_file(path).name == CERTIFICATE_FILE and is_own_page(page)
         if beside and not is_page_of(page, stored):
@@ -240,3 +240,25 @@ def _matched(stored: Result, sources: list[str], found: Findings) -> Sequence[st
     for path in paths:
         alike.setdefault(hashes[path], []).append(path)
     return [alike[sha256].pop(0) for sha256 in expected]
+
+
+def _check_monitor(path: Path, stored: Result, found: Findings) -> None:
+    """An alarm is reported, and is no fault of the files."""
+    try:
+        history = load_history(path, stored)
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        found.problems.append(str(error))
+        return
+    if history is not None:
+        from pacbayes._report.monitor import summary
+
+        found.checked.append(
+            f"Its monitor belongs to it, and agrees with its log (batches: {len(history.log):,}). "
+            f"{summary(history).headline}"
+        )
+        found.unchecked.append(
+            "That the monitor's evidence came from its batches. To check that, give them to "
+            "pacbayes monitor again, on a copy of the result."
+        )

@@ -33,15 +33,15 @@ def run(cli, losses):
 
 @pytest.fixture
 def monitor(cli):
-    """The status as JSON, whose alarm agrees with the exit status; or the text of a refusal."""
+    """The status as JSON, with the exit status under "exit"; or the text of a refusal."""
 
     def call(*arguments, folder="run"):
         result = cli("monitor", folder, *arguments, "--json")
         if result.code == 2:
             return result.err
-        assert result.code in (0, 1), result.err
+        assert result.code in (0, 1, 3), result.err
         status = json.loads(result.out)
-        assert result.code == (status["alarm"] is not None)
-        return status
+        assert (result.code == 1) == (status["alarm"] is not None)
+        return status | {"exit": result.code}
 
     return call

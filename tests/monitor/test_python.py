@@ -79,7 +79,7 @@ def test_all_stakes_add_up_to_at_most_one():
 @pytest.mark.parametrize("size", [100, 22_000])
 def test_a_jump_is_found_within_400_rows_and_placed(size):
     rng = np.random.default_rng(0)
-    monitors = [fed(watch(), jump(rng), size) for _ in range(15)]
+    monitors = [fed(watch(), jump(rng), size, in_order=True) for _ in range(15)]
     assert min(one.alarm for one in monitors) > 20_000
     assert np.median([one.alarm for one in monitors]) <= 20_400
     assert abs(np.median([one.change for one in monitors]) - 20_000) < 50
@@ -87,7 +87,7 @@ def test_a_jump_is_found_within_400_rows_and_placed(size):
 
 def test_rows_one_by_one_raise_the_alarm_about_where_one_array_does():
     losses = jump(np.random.default_rng(0), 1000)[-3000:]
-    single, whole = watch(), watch().update(losses)
+    single, whole = watch(), watch().update(losses, in_order=True)
     for loss in losses:
         single.update(loss)
     assert (single.n, single.change) == (3000, whole.change)
@@ -98,21 +98,31 @@ def test_rows_one_by_one_raise_the_alarm_about_where_one_array_does():
 def test_sorting_an_array_takes_its_alarm_away(direction):
     losses = jump(np.random.default_rng(0))
     assert losses.mean() < 0.05
-    assert watch().update(losses).alarm
-    with pytest.warns(UserWarning, match="looks sorted"):
-        assert watch().update(np.sort(losses)[::direction]).alarm is None
-    with pytest.warns(UserWarning, match="looks sorted"):
-        assert (
-            watch().update(np.sort(losses.reshape(-1, 200))[:, ::direction].ravel()).alarm is None
-        )
-    assert watch().update(losses, in_order=False).alarm is None
+    assert watch().update(losses, in_order=True).alarm
+    assert watch().update(np.sort(losses)[::direction], in_order=True).alarm is None
+    in_pieces = np.sort(losses.reshape(-1, 200))[:, ::direction].ravel()
+    assert watch().update(in_pieces, in_order=True).alarm is None
+    assert watch().update(losses).alarm is None
     assert watch(0.03).update(np.sort(losses)[::direction]).alarm == len(losses)
+
+
+def test_batches_sorted_by_label_raise_no_false_alarm():
+    """A tenth of the rows are positive, and err in 30%; the others err in 1%. That is 3.9%."""
+    rng, believed = np.random.default_rng(0), 0
+    for _ in range(20):
+        whole, ordered = watch(), watch()
+        for _ in range(3):
+            losses = rng.random(3000) < np.where(np.sort(rng.random(3000) < 0.1), 0.3, 0.01)
+            whole.update(losses), ordered.update(losses, in_order=True)
+        assert whole.alarm is None
+        believed += ordered.alarm is not None
+    assert believed == 20
 
 
 def test_a_jump_of_steady_losses_is_not_taken_for_sorting():
     rng = np.random.default_rng(0)
     losses = np.r_[rng.normal(0.03, 0.002, 20_000), rng.normal(0.12, 0.002, 200)]
-    assert 20_000 < watch().update(losses).alarm < 20_040
+    assert 20_000 < watch().update(losses, in_order=True).alarm < 20_040
 
 
 def false_alarms(draw, runs=100, **options):
@@ -135,7 +145,6 @@ def dependent(rng):
     return [losses]
 
 
-@pytest.mark.filterwarnings("ignore:A batch looks sorted")
 @pytest.mark.parametrize(
     "draw",
     [
@@ -145,21 +154,23 @@ def dependent(rng):
         lambda rng: np.sort(rng.beta(0.3, 0.7, (1, 600))),
     ],
 )
-def test_false_alarms_stay_below_delta(draw):
-    assert false_alarms(draw) <= 0.5
+@pytest.mark.parametrize("in_order", [False, True])
+def test_false_alarms_stay_below_delta(draw, in_order):
+    assert false_alarms(draw, in_order=in_order) <= 0.5
 
 
-@pytest.mark.filterwarnings("ignore:A batch looks sorted")
 def test_that_simulation_fails_if_a_sorted_order_is_believed(monkeypatch):
-    monkeypatch.setattr("pacbayes._claims.monitor.observations.looks_sorted", lambda _: False)
-    assert false_alarms(lambda rng: np.sort(rng.random((4, 60)) < 0.3), runs=40) > 0.9
+    monkeypatch.setattr("pacbayes._monitor.monitor._looks_sorted", lambda _: False)
+    assert (
+        false_alarms(lambda rng: np.sort(rng.random((4, 60)) < 0.3), runs=40, in_order=True) > 0.9
+    )
 
 
 def test_rows_that_fail_together_need_their_groups():
     def users(rng):
         return np.repeat(rng.random((3, 10)) < 0.3, 30, axis=1)
 
-    assert false_alarms(users, runs=100, in_order=False) > 0.5
+    assert false_alarms(users, runs=100) > 0.5
     assert false_alarms(users, runs=100, groups=np.repeat(np.arange(10), 30)) < 0.2
 
 
@@ -172,22 +183,19 @@ def test_groups_whose_rows_stand_apart_have_no_order(arrange):
     means = np.where(sizes[groups] == 1, 0.12, 0.01)
     losses = rng.beta(10 * means, 10 * (1 - means))
     order = rng.permutation(len(groups)) if arrange == "shuffled" else np.argsort(-losses)
-    with pytest.warns(UserWarning, match="stand apart"):
-        assert watch().update(losses[order], groups[order]).alarm is None
+    assert watch().update(losses[order], groups[order], in_order=True).alarm is None
     worse = np.append(losses, np.full(200, 0.3)), np.append(groups, -1 - np.arange(200))
-    assert 4000 < watch().update(*worse).alarm < 4200
+    assert 4000 < watch().update(*worse, in_order=True).alarm < 4200
 
 
 def test_scores_units_and_kinds_of_column_agree():
     losses = 1.0 * (np.random.default_rng(0).random(2000) < 0.1)
-    expected = watch().update(losses).alarm
-    assert expected
-    assert (
-        pb.Monitor(95, loss_range=(0, 100), side="lower").update(100 - 100 * losses).alarm
-        == expected
-    )
+    expected = watch().update(losses, in_order=True).alarm
+    assert expected < 2000
+    scores = pb.Monitor(95, loss_range=(0, 100), side="lower")
+    assert scores.update(100 - 100 * losses, in_order=True).alarm == expected
     for column in (losses.tolist(), pd.Series(losses), pl.Series(losses), losses[:, None] > 0):
-        assert watch().update(column).alarm == expected
+        assert watch().update(column, in_order=True).alarm == expected
 
 
 def test_an_alarm_stays_and_the_size_is_constant():
@@ -199,7 +207,7 @@ def test_an_alarm_stays_and_the_size_is_constant():
 
 
 def test_the_limit_itself_raises_no_alarm_and_a_limit_of_zero_takes_one_error():
-    assert pb.Monitor(0.7, loss_range=(0.1, 0.9), delta=0.99).update([0.7] * 9999).alarm is None
+    assert pb.Monitor(0.7, loss_range=(0.1, 0.9), delta=0.5).update([0.7] * 9999).alarm is None
     assert watch(0).update([0, 0]).update(1).alarm == 3
 
 

@@ -38,7 +38,7 @@ def table(name, seed, n=1500, skill=2.0, share=0.3):
         "gappy": np.where(rng.random(n) < 0.05, np.nan, new),
         "sex": rng.choice(["F", "M"], n),
         "site": rng.choice(["a", "b", "c"], n, p=[0.6, 0.3, 0.1]),
-        "user": rng.integers(n // 3, size=n),
+        "user": seed * 10**4 + rng.integers(n // 3, size=n),
         "w": rng.uniform(0, 3, n),
     }
     pl.DataFrame(columns).write_parquet(name)
@@ -108,7 +108,7 @@ def test_requirements_are_watched_in_place_of_the_bounds(issue, monitor):
         "selection-rate <= 0.9",
     ]
     assert [one["label"] for one in status["not_watched"]] == ["auc >= 0.8", "recall-gap <= 0.2"]
-    assert status["alarm"] is None
+    assert (status["exit"], status["headline"].startswith("NOT WATCHED")) == (3, True)
     rows = pl.read_parquet(table("b.parquet", 2))
     rows.drop("sex").write_csv("b.csv")
     assert "'sex'" in monitor("b.csv")
@@ -146,8 +146,10 @@ def test_a_tiny_batch_is_read_as_the_audit_was(issue, monitor):
     issue(f"audit {CLASSES} --require accuracy>=0.8", table("test.parquet", 0))
     Path("a.csv").write_text("label,p\nno,0\nno,0\nno,1\nno,0\n")
     assert monitor("a.csv")["watched"][0]["observed"] == 0.75
-    Path("b.csv").write_text("label,p\nYes,0.9\nno,0.1\n")
-    assert "unknown-classes" in monitor("b.csv")["codes"]
+    for label, code in (("Yes", "two-spellings"), ("sick", "unknown-classes")):
+        Path("b.csv").write_text(f"label,p\n{label},0.9\nno,0.1\n")
+        assert f"--assume {code}" in monitor("b.csv")
+    assert monitor("b.csv", "--assume", "unknown-classes")["codes"][0] == "unknown-classes"
 
 
 def test_what_cannot_be_watched_is_refused(issue, monitor):
@@ -278,7 +280,7 @@ def test_a_classifier_s_audit_and_its_certificate(issue, monitor):
         }
     )
     assert status["alarm"] is None
-    assert all(one.startswith("The result did not meet") for one in status["warnings"])
+    assert not status["warnings"]
     assert all(one["alarm"] for one in monitor(write("b.csv", 2, skill=-2.0))["watched"])
 
 
@@ -292,7 +294,7 @@ def test_a_fit_with_groups_gaps_and_no_names(issue, monitor):
     issue("fit --target 3 --groups 2 --range 0 10 --model linear --missing drop", write("t.csv", 0))
     status = monitor("t.csv", write("a.csv", 1))
     assert (status["alarm"], status["batches"], 150 < status["n"] <= 200) == (None, 1, True)
-    assert "outside the target's declared range" in monitor(write("far.csv", 2, 50))
+    assert "outside the declared range" in monitor(write("far.csv", 2, 50))
     assert monitor(write("b.csv", 3, 2))["alarm"]
 
 

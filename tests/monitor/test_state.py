@@ -54,23 +54,30 @@ def test_a_file_is_taken_whole_unless_it_is_said_to_be_in_order(run, losses, mon
     assert monitor("timed.csv", folder="a")["alarm"] is None
     assert monitor("sorted.csv", folder="b")["alarm"] is None
     assert evidence("a") == evidence("b")
-    assert monitor("sorted.csv", "--in-order", folder="c")["codes"] == ["sorted-batch"]
+    assert monitor("sorted.csv", "--in-order", folder="c")["alarm"] is None
     assert 20_000 < monitor("timed.csv", "--in-order")["alarm"] < 21_000
 
 
-def test_the_same_rows_count_once_under_any_name_format_or_order(run, losses, monitor):
+def test_the_same_rows_count_once_under_any_name_or_format(run, losses, monitor):
     assert monitor(losses("a.csv"), "a.csv", shutil.copy("a.csv", "copy.csv"))["n"] == 1000
     before, rows = stored(), pl.read_csv("a.csv")
     rows.select("loss", "id").write_parquet("a.parquet")
-    rows.reverse().write_csv("reversed.csv", line_terminator="\r\n")
-    rows.sort("loss").write_csv("sorted.csv")
-    status = monitor("copy.csv", "a.parquet", "reversed.csv", "sorted.csv", "test.csv")
+    rows.write_csv("windows.csv", line_terminator="\r\n")
+    status = monitor("copy.csv", "a.parquet", "windows.csv", "test.csv")
     assert (status["n"], status["codes"], stored()) == (1000, ["counted-before"], before)
-    days = [pl.read_csv(losses(f"day{day}.csv", 700 + day)) for day in range(3)]
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_counted_rows_in_a_joined_or_sorted_file_are_refused(run, losses, monitor, ids):
+    days = [pl.read_csv(losses("day.csv", 2000)).drop([] if ids else "id") for _ in range(3)]
+    for day, rows in enumerate(days):
+        rows.write_csv(f"{day}.csv")
+    pl.concat(days).write_csv("joined.csv")
     days[0].sort("loss").write_csv("sorted.csv")
-    assert monitor("sorted.csv", "day0.csv")["n"] == 1700
-    pl.concat([rows, days[2], days[1], pl.read_csv(losses("new.csv", 9))]).write_csv("joined.csv")
-    assert monitor("day1.csv", "day2.csv", "joined.csv")["n"] == 1700 + 701 + 702 + 9
+    assert monitor("0.csv", "1.csv")["n"] == 4000
+    for name in ["joined.csv", *["sorted.csv"] * ids]:
+        assert "--assume overlap" in monitor(name)
+    assert monitor("2.csv")["n"] == 6000
 
 
 @pytest.mark.parametrize("first", ["a.csv", "test.csv"])
@@ -115,12 +122,15 @@ def test_targets_that_follow_a_plan_do_not_make_a_batch_a_copy(cli, monitor):
     assert (status["alarm"], status["batches"] >= 30) == (None, True)
 
 
-def test_groups_that_recur_or_change_the_weights_are_named(run, losses, monitor):
-    for name, first in (("a.csv", 0), ("b.csv", 100), ("c.csv", 50)):
+def test_groups_that_recur_or_change_the_weights_are_named(run, losses, monitor, cli):
+    for name, first in (("a.csv", 0), ("b.csv", 100), ("c.csv", 50), ("d.csv", 197)):
         pl.read_csv(losses(name)).with_columns(user=first + pl.col("id") % 100).write_csv(name)
     assert monitor("--delta", 0.01)["codes"] == ["unused-option"]
     assert monitor("a.csv", "b.csv", "--groups", "user")["codes"] == ["reweighed-groups"]
-    assert monitor("c.csv")["codes"] == ["recurring-groups", "reweighed-groups"]
+    assert "--assume recurring-groups" in monitor("c.csv")
+    assert monitor("d.csv")["n"] == 300  # A few groups may come again.
+    assert monitor("c.csv", "--assume", "recurring-groups")["codes"][0] == "recurring-groups"
+    assert "assumes that a group's rows in different batches" in cli("monitor", run).out
 
 
 def test_copies_of_a_small_bad_batch_add_no_evidence(run, monitor):
@@ -152,7 +162,7 @@ def edit(name, old, new):
         (lambda: edit("monitor.json", '"delta": 0.05', '"delta": 0.5'), "checksum"),
         (lambda: edit("monitor-batches.jsonl", "a.csv", "z.csv"), "not the log"),
         (lambda: Path("run/monitor.json").write_text("[1"), "not valid JSON"),
-        (lambda: Path("run/monitor.json").unlink(), "no monitor.json"),
+        (lambda: Path("run/monitor.json").unlink(), "Cannot read"),
         (lambda: Path("run/monitor-batches.jsonl").unlink(), "Cannot read"),
     ],
 )
@@ -170,7 +180,7 @@ def test_other_line_ends_are_no_change_and_a_newer_format_is_named(run, losses, 
     for name in ("certificate.json", *FILES):
         Path(run, name).write_bytes(Path(run, name).read_bytes().replace(b"\n", b"\r\n"))
     assert monitor(losses("b.csv"))["n"] == monitor()["n"] == 2000
-    edit("monitor.json", '"format_version": 1', '"format_version": 2')
+    edit("monitor.json", '"format_version": 2', '"format_version": 3')
     assert "Upgrade pacbayes" in monitor()
 
 
@@ -186,7 +196,7 @@ def test_options_that_shape_the_test_are_remembered(run, losses, monitor):
 # Forks one run for each call that touches the disk, and kills it just before that call.
 KILLER = """
 import os, shutil, signal, sys
-from pacbayes._workflows.monitoring import store
+from pacbayes._monitor import run as store
 
 first = store.commit
 def commit(place, *arguments):

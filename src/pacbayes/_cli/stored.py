@@ -1,6 +1,7 @@
 """The commands that take a stored result: `verify`, `report` and `monitor`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -82,9 +83,9 @@ def report(
 
     For a PDF, print the page from a browser.
     """
-    from pacbayes._monitor import wording
-    from pacbayes._monitor.store import load_history
+    from pacbayes._monitor.state import load_history
     from pacbayes._report import render
+    from pacbayes._report.monitor import summary
     from pacbayes._results import disagreements, display
     from pacbayes._results.storage import load_result, result_file
 
@@ -97,7 +98,7 @@ def report(
     history = load_history(source, certificate)
     if markdown:
         if history is not None:
-            emit(display.summary_markdown(wording.summary(history)) + "\n")
+            emit(display.summary_markdown(summary(history)) + "\n")
         emit(certificate.to_markdown())
         return
     page = out or source.parent
@@ -156,13 +157,14 @@ def monitor(
     """Watch new batches for proof that a result no longer holds.
 
     It watches the result's requirements, or else its certified bounds. The exit status is 1 once
-    the alarm is raised, and stays 1. Files that were counted before are skipped.
+    the alarm is raised, and stays 1. It is 3 if a requirement is not watched, or the last batch had
+    no watched row. Files that were counted before are skipped.
 
     \b
     pacbayes monitor run batches/*.csv
     """
-    from pacbayes._monitor import wording
     from pacbayes._monitor.run import Options, monitor_files
+    from pacbayes._report.monitor import status, summary
     from pacbayes._results import display
     from pacbayes._results.storage import result_file
 
@@ -171,12 +173,14 @@ def monitor(
     for remark in history.notes:
         note(f"Note: {remark}")
     if as_json:
-        emit(json.dumps(wording.status(history), indent=2) + "\n")
+        emit(json.dumps(status(history), indent=2) + "\n")
         for warning in history.warnings:
             note(f"Warning: {warning}")
     else:
-        say(display.summary_text(wording.summary(history)))
+        say(display.summary_text(summary(history)))
     if files and history.log:
         note(f"The batches are plotted in {result_file(folder).with_name(REPORT_FILE)}")
     if history.state.alarmed:
         raise Verdict
+    if history.is_blind:
+        sys.exit(3)

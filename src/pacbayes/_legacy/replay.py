@@ -1,11 +1,9 @@
 """Reading data again for a result of format 1 or 2, whose rows may not be read today as then."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from pacbayes._data.rows import Rows
 from pacbayes._errors import InputError
 from pacbayes._results import Audit, Certificate, Leaderboard, Result
 from pacbayes._results.verify import Findings
@@ -95,15 +93,3 @@ def _figures(result: Result) -> dict[object, list[float]]:
             values = [part.observed or 0.0, part.limit("lower", 0.05), part.limit("upper", 0.05)]
             figures[part.key] = [part.n, *(value / width for value in values)]
     return figures
-
-
-def as_weighed_then(stored: Result, whole: Rows, part: Rows) -> Rows:
-    """In format 2's audits of predictions, a group's weight was spread over all its rows, and not
-    only over those in the subgroup. A monitor of such an audit must watch that same mean."""
-    spec = stored.provenance.recipe
-    if stored.format_version > 2 or whole.target is None or not (whole.groups and part.groups):
-        return part
-    if spec is not None and spec.max_group_size is not None:
-        return part
-    inside, sizes = (np.bincount(rows.groups.codes)[part.groups.codes] for rows in (part, whole))  # type: ignore[union-attr]
-    return replace(part, weights=(1.0 if part.weights is None else part.weights) * inside / sizes)

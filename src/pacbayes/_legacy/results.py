@@ -133,10 +133,3 @@ def _judged(then: Requirement, now: Requirement, audit: Audit) -> Requirement:
     return replace(
         now, status="met" if now.admits(ours) else "undecided" if now.admits(theirs) else "refuted"
     )
-
-
-def upgraded_entry(entry: dict[str, Any]) -> dict[str, Any]:
-    """A line of the log without the hash of each file's sorted rows, which nothing reads today."""
-    for file in entry.get("files", ()):
-        file.pop("sorted", None)
-    return entry

@@ -1,6 +1,6 @@
 """Reading a new batch as the stored result read its own rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,26 +17,28 @@ from pacbayes._data.prepare import NO_LABEL, prepare
 from pacbayes._data.questions import attempt_signs
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import READING, Spec, option_of, options_of
-from pacbayes._errors import InputError
-from pacbayes._legacy.replay import as_weighed_then
+from pacbayes._errors import InputError, listing
+from pacbayes._legacy.monitors import as_asked_then, as_charged_then, as_weighed_then
 from pacbayes._load.combined import Combined
-from pacbayes._load.files import must_be_whole
+from pacbayes._load.files import must_be_whole, read_options
+from pacbayes._load.layout import task_column
 from pacbayes._load.naming import resolved, subject_of
 from pacbayes._load.source import (
     Chunk,
     Source,
     class_named,
-    columns_in,
     meets,
     rows_of,
+    spelling_signs,
     subgroups_in,
 )
 from pacbayes._load.whole import whole_source
-from pacbayes._monitor.observations import Observations, in_order_of_arrival
+from pacbayes._monitor.monitor import Observations, in_order_of_arrival
 from pacbayes._monitor.watch import Watch
 from pacbayes._read import Table
-from pacbayes._remarks import Remark
+from pacbayes._remarks import Remark, Sign
 from pacbayes._results import Audit, Certificate, Result
+from pacbayes._results.audit.measurement import Measurement
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,7 @@ class Batch:
         return len(self.whole.groups.names if self.whole.groups else self.whole)
 
     def observe(self, watch: Watch) -> Observations | None:
-        """The observations for one watch, or None if the batch lacks one of its classes or
-        strata."""
+        """The observations for one watch, or None if one of its classes or strata is absent."""
         rows, places = self._part(watch)
         if not rows:
             return Observations(places=np.arange(0))
@@ -85,6 +86,33 @@ class Batch:
         )
         return observed.balanced(codes[rows.target.codes], shares)
 
+    def unlike_the_result(self) -> Iterator[Remark]:
+        """The signs and notes of classes, subgroups or attempts that the result did not have."""
+        if not (self.rows and self.whole):
+            return
+        known, target = {*self.spec.classes, *self.spec.only_predicted}, self.rows.target
+        if isinstance(target, Labels):
+            yield from spelling_signs(str(self.spec.target), [*known, *target.counts()])
+            both = len(known) == 2 and f"not {self.spec.positive}" not in known
+            if both and (strange := sorted(target.counts().keys() - known)):
+                text = f"The result has two classes, and not {listing(strange, 5)}. Respell it."
+                yield Sign("unknown-classes", text, "a new class is no old one in another spelling")
+        listed = self.result.measurements if isinstance(self.result, Audit) else ()
+        for column, labels in self.rows.subgroups.items():
+            names = [_label(part, self.rows) for part in listed if part.column == column]
+            yield from spelling_signs(column, [*names, *labels.counts()])
+            if strange := sorted(labels.counts().keys() - names):
+                text = f"No limit is watched for {column} {listing(strange, 5)}, which is new."
+                yield Remark("new-subgroups", text)
+        then = self.result._population.observation.partition(", ")[2]
+        if self.rows.asked and not self.spec.attempts and self.whole.attempts != then:
+            text = (
+                f"The batch scores {self.whole.attempts or 'one attempt'}, and the result "
+                f"{then or 'one attempt'}. Run the evaluation in the same way, or issue the result "
+                "with --attempts, which fixes the rule."
+            )
+            yield Sign("other-attempts", text, "both ways of scoring attempts have the same mean")
+
     def _prepared(self, rows: Rows) -> Rows:
         rows = prepare(rows, self.spec)
         return replace(rows, groups=in_order_of_arrival(rows.groups)) if rows.groups else rows
@@ -94,8 +122,7 @@ class Batch:
         if watch.column is None or not (self.rows and self.whole):
             return self.whole, None
         source = self.whole if self.rows.asked is None else self.rows
-        label, labels = str(watch.subgroup), source.subgroups[watch.column]
-        label = label.removeprefix(f"{watch.column}=") if len(source.subgroups) > 1 else label
+        label, labels = _label(watch, source), source.subgroups[watch.column]
         places = np.flatnonzero(labels.among([label]) | (labels.gaps & (label == NO_LABEL)))
         if source is self.whole:
             return as_weighed_then(self.result, source, source[places]), places
@@ -110,24 +137,19 @@ class Batch:
         measure = measure_named(watch.metric or fitted, self.spec)
         if watch.cut is None:
             return measure
-        beyond = partial(
-            _beyond, np.greater if watch.side == "upper" else np.greater_equal, watch.cut
-        )
-        return replace(
-            measure, metric=replace(measure.metric, values=beyond, range=(0.0, 1.0), summary="mean")
-        )
+        exceeds: Any = np.greater if watch.side == "upper" else np.greater_equal
+        share = replace(measure.metric, values=lambda y, p: 1.0 * exceeds(abs(y - p), watch.cut))
+        return replace(measure, metric=replace(share, range=(0.0, 1.0), summary="mean"))
 
 
-def _beyond(exceeds: Any, cut: float, truth: Any, prediction: Any) -> Any:
-    return exceeds(np.abs(truth - prediction), cut) * 1.0
+def _label(part: Watch | Measurement, rows: Rows) -> str:
+    """A subgroup's label in its column. Of several columns, the result puts the name before it."""
+    return str(part.subgroup).removeprefix(f"{part.column}=" if len(rows.subgroups) > 1 else "")
 
 
 @dataclass(frozen=True)
 class Reader:
-    """``read`` takes the tables of each of the spec's sides.
-
-    ``outcomes`` are the scored columns.
-    """
+    """``read`` takes the tables of each of the spec's sides, and scores their ``outcomes``."""
 
     spec: Spec
     read: Callable[[Sequence[Sequence[Table]]], Batch]
@@ -135,7 +157,7 @@ class Reader:
 
 
 def reader_for(path: Path, result: Result, asked: Spec, watches: Sequence[Watch]) -> Reader:
-    """``asked`` has the monitor's own options, which go before the result's."""
+    """The reader for the result in a file. The monitor's own options, ``asked``, go first."""
     stored = result.provenance.recipe
     if stored is None and not (result.provenance.data and result.provenance.model_sha256):
         raise InputError(
@@ -146,55 +168,65 @@ def reader_for(path: Path, result: Result, asked: Spec, watches: Sequence[Watch]
         return _model_reader(path.parent, result, asked)
     if asked.groups is not None and stored.groups not in (None, asked.groups):
         raise InputError(f"The result names its groups, {stored.groups!r}. Leave --groups out.")
-    flags = [one.name for one in options_of("monitor") if option_of(one).panel == READING]
+    flags = [flag.name for flag in options_of("monitor") if option_of(flag).panel == READING]
     spec = replace(stored, **{name: getattr(asked, name) for name in asked.given("groups", *flags)})
-    spec = replace(spec, assume=type(spec.assume)((*spec.assume, *asked.assume)), judge=())
+    spec = replace(spec, assume=type(spec.assume)((*spec.assume, *asked.assume)))
     if isinstance(result, Audit) and spec.target is not None:
         threshold = result.choice.threshold if result.choice else spec.threshold
-        metrics = tuple(dict.fromkeys(watch.metric for watch in watches))
-        spec = replace(
-            spec, threshold=threshold, choose_threshold=False, metrics=metrics, require=()
-        )
-    read = partial(_batch, result, spec, bool(stored.judge))
-    return Reader(spec, read, [*filter(None, [spec.target]), *spec.value_columns])
+        spec = replace(spec, threshold=threshold, choose_threshold=False, require=())
+        spec = replace(spec, metrics=tuple(dict.fromkeys(watch.metric for watch in watches)))
+    spec, outcomes = as_asked_then(result, spec), filter(None, [spec.target, *spec.value_columns])
+    return Reader(spec, partial(_batch, result, spec), list(outcomes))
 
 
-def _batch(result: Result, spec: Spec, judged: bool, sides: Sequence[Sequence[Table]]) -> Batch:
-    tables = [table for side in sides for table in side]
+def _batch(result: Result, spec: Spec, sides: Sequence[Sequence[Table]]) -> Batch:
+    tables, judged = [table for side in sides for table in side], bool(spec.judge)
     if not spec.truth and not any(meets(table, spec.where, []).any() for table in tables):
         return Batch(result, spec)
-    if must_be_whole(tables[0], spec):
-        counts = tuple(
-            (name, len(side)) for (name, _), side in zip(spec.sides, sides, strict=False)
-        )
-        source = whole_source(tables, replace(spec, sides=counts))
-    else:
-        spec = resolved(spec, table := Combined.stacked(tables))
-        own = Chunk(table, spec.where)
-        source = Source(
-            spec=spec, subject=subject_of(spec), reduce=lambda _, work: work(own), sample=own
-        )
+    # A judge's scores matter here only if the claim is about the rows that have one.
+    spec = replace(spec, judge=spec.judge if spec.missing == "drop" else ())
+    source = _source(sides, as_asked_then(result, spec, of_logs=bool(tables[0].log)))
     spec, chunk = source.spec, source.reduce(source.spec, lambda chunk: chunk)
+    if result._population.pooled and not source.subject.pooled:
+        raise InputError(
+            f"The result pools several tasks, and {tables[0].source.name} holds one, which may be "
+            "harder than their average. Give the files of all the tasks in one command."
+        )
     if spec.job == "audit" and spec.target and spec.kind != "numbers" and not spec.classes:
         spec = with_kind(source)[0]
-    rows = rows_of(chunk, spec)
+    rows = as_charged_then(result, spec, rows_of(chunk, spec))
     remarks = [*source.remarks, *chunk.selected.notes, *chunk.selected.signs, *attempt_signs(rows)]
     remarks += column_signs(chunk, spec) if source.sample and len(chunk.table.names) > 1 else []
-    return Batch(result, spec, rows[~gaps_of(rows.outputs[0])] if judged else rows, remarks)
+    if tables[0].log and (model := source.subject.predictor) not in str(result):
+        remarks.append(Remark("other-model", f"The batch is about {model}, and the result is not."))
+    if judged:
+        rows = rows[~np.any([gaps_of(values) for values in (*rows.outputs, *rows.judges)], axis=0)]
+    return Batch(result, replace(spec, judge=()), replace(rows, judges=()), remarks)
+
+
+def _source(sides: Sequence[Sequence[Table]], spec: Spec) -> Source:
+    """The tables as a source of one chunk."""
+    tables = [table for side in sides for table in side]
+    if must_be_whole(tables[0], spec):
+        counts = ((name, len(side)) for (name, _), side in zip(spec.sides, sides, strict=False))
+        return whole_source(tables, replace(spec, sides=tuple(counts)))
+    spec = resolved(spec, table := Combined.stacked(tables))
+    chunk = Chunk(table, spec.where)
+    subject = replace(subject_of(spec), pooled=task_column(chunk.selected, spec) is not None)
+    return Source(spec=spec, subject=subject, reduce=lambda _, work: work(chunk), sample=chunk)
 
 
 def _model_reader(folder: Path, result: Result, asked: Spec) -> Reader:
     """For a result of `fit`: the saved model predicts, and its errors are scored."""
     from pacbayes._learn.table import predict
-    from pacbayes._load.files import read_options
 
     model = predict.load_model(folder, result, read_options(asked))
-    groups, unused = asked.groups, [one.name for one in model.columns if one.role == "unused"]
+    groups, unused = asked.groups, [col.name for col in model.columns if col.role == "unused"]
     if result._population.population == "groups" and groups is None:
         if len(unused) != 1:
             raise InputError("The certificate counts groups. Name their column with --groups COL.")
         groups = unused[0]
-    (target,) = (one.name for one in model.columns if one.role == "target")
+    (target,) = (col.name for col in model.columns if col.role == "target")
     missing = "refuse" if result._population.dropped is None else "drop"
     header = model.has_header if asked.header is None else asked.header
     spec = replace(asked, job="audit", target=target, predictions=("prediction",), kind="numbers")
@@ -203,15 +235,15 @@ def _model_reader(folder: Path, result: Result, asked: Spec) -> Reader:
         measured = result.measurements if isinstance(result, Audit) else ()
         spec = replace(
             spec,
-            metrics=tuple(dict.fromkeys(one.metric for one in measured)),
-            by=tuple(dict.fromkeys(one.column for one in measured if one.column)),
+            metrics=tuple(dict.fromkeys(part.metric for part in measured)),
+            by=tuple(dict.fromkeys(part.column for part in measured if part.column)),
             positive=result.positive if isinstance(result, Audit) else None,
         )
         spec = replace(for_classifier(spec, model.classes), target=target)
 
     def column(table: Table, name: str) -> str:
         """By its name, or else by its place in the training file."""
-        names = [one.name for one in model.columns]
+        names = [col.name for col in model.columns]
         if (model.has_header and table.has_header) or name not in names:
             return table.resolve(name)
         if len(table.names) != len(names):
@@ -225,25 +257,29 @@ def _model_reader(folder: Path, result: Result, asked: Spec) -> Reader:
         predicted, notes = predict.predict_table(model, table, probabilities=bool(model.classes))
         remarks += [*table.notes, *table.signs, *notes]
         name, guesses = column(table, target), predicted["prediction"]
-        list(map(table.resolve, columns_in(spec.by, table.names)))
         design: dict[str, Any] = {
             "groups": table.coded(column(table, groups)) if groups else None,
             "subgroups": {by: subgroups_in(table, by) for by in spec.by},
             "place": lambda row, _: table.cell(row, name),
         }
         if not model.classes:
-            return Rows(outputs=(guesses.to_numpy(),), target=table.numbers(name), **design)
+            assert isinstance(result, Certificate)
+            values = table.numbers(name)
+            if (outside := abs(values - guesses.to_numpy()) > result.scope.range[1]).any():
+                raise InputError(
+                    f"{table.cell(int(outside.argmax()), name)} is outside the declared range. "
+                    "Correct it, or fit again with a range that holds every possible value."
+                )
+            return Rows(outputs=(guesses.to_numpy(),), target=values, **design)
         truth, spelled = table.coded(name, classes=True), {class_named(c): c for c in model.classes}
         truth = Labels.named(truth.codes, [spelled.get(label, label) for label in truth.names])
         decided = Labels.named(np.arange(len(table)), guesses.cast(str).to_list())
-        return classifier_rows(
-            spec, truth, decided, predicted.drop("prediction").to_numpy(), **design
-        )
+        chances = predicted.drop("prediction").to_numpy()
+        return classifier_rows(spec, truth, decided, chances, **design)
 
     def read(sides: Sequence[Sequence[Table]]) -> Batch:
         remarks: list[Remark] = []
-        return Batch(
-            result, spec, Rows.joined([rows_in(one, remarks) for one in sides[0]]), remarks
-        )
+        rows = Rows.joined([rows_in(table, remarks) for table in sides[0]])
+        return Batch(result, spec, rows, remarks)
 
-    return Reader(spec, read, [one.name for one in model.columns if one.role != "unused"])
+    return Reader(spec, read, [col.name for col in model.columns if col.role != "unused"])

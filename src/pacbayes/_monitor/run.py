@@ -10,13 +10,21 @@ import numpy as np
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._files import CERTIFICATE_FILE, REPORT_FILE, is_own_page, write_files
-from pacbayes._monitor import store
-from pacbayes._monitor.intake import MARKS, Arrival, Intake, hashed
-from pacbayes._monitor.observations import Observations, step
+from pacbayes._monitor.intake import Arrival, Intake, hashes, recurring, sketch
+from pacbayes._monitor.monitor import Observations, step
 from pacbayes._monitor.reader import Batch, Reader, reader_for
-from pacbayes._monitor.state import Alarm, Entry, History, State, Track
-from pacbayes._monitor.watch import watches_of
-from pacbayes._monitor.wording import not_watched
+from pacbayes._monitor.state import (
+    Alarm,
+    Entry,
+    History,
+    State,
+    Track,
+    commit,
+    identity_of,
+    load_history,
+    locked,
+)
+from pacbayes._monitor.watch import not_watched, watches_of
 from pacbayes._remarks import Remark, Sign, overruled
 from pacbayes._report import render
 from pacbayes._results import Result, disagreements
@@ -32,7 +40,7 @@ _DOUBTFUL = Remark(
 )
 _RECURRING = Sign(
     "recurring-groups",
-    "Some groups were in an earlier batch too. To count them again would make an alarm one about "
+    "Many groups of an earlier batch come again. To count them twice would make an alarm one about "
     "these groups, and not about new ones. Keep each group's rows within one batch.",
     "a group's rows in different batches are unrelated",
 )
@@ -40,10 +48,7 @@ _RECURRING = Sign(
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The command's.
-
-    The first batch fixes ``delta``, the spec's groups and ``related`` for good.
-    """
+    """The command's options. The first batch fixes ``delta``, ``related`` and the groups."""
 
     spec: Spec
     delta: float | None = None
@@ -58,23 +63,21 @@ def monitor_files(place: Path, sources: Sequence[str], options: Options) -> Hist
     if path.name != CERTIFICATE_FILE:
         raise InputError(f"A monitor needs a folder. Copy {path} into one, as {CERTIFICATE_FILE}.")
     if not sources:
-        return _with_notes(*_opened(path, options), options)
-    with store.locked(path.parent):
-        result, before = _opened(path, options)
-        after = _counted(before, sources, path, result, options)
+        return _with_notes(_opened(path, options), options)
+    with locked(path.parent):
+        before = _opened(path, options)
+        after = _counted(before, sources, path, options)
         if added := after.log[len(before.log) :]:
-            after = replace(
-                after, state=store.commit(path.parent, before.state, after.state, added)
-            )
+            commit(path.parent, before.state, after.state, added)
         page = path.with_name(REPORT_FILE)
         if after.log and (is_own_page(page) or not page.exists()):
-            write_files(path.parent, {REPORT_FILE: render(result, after)})
-    return _with_notes(result, after, options)
+            write_files(path.parent, {REPORT_FILE: render(after.result, after)})
+    return _with_notes(after, options)
 
 
-def _with_notes(result: Result, history: History, options: Options) -> History:
-    """Where the options do less, or more, than they seem to."""
-    notes = list(history.notes)
+def _with_notes(history: History, options: Options) -> History:
+    """The history, with notes on where an option or an alarm means less than it seems to."""
+    notes, result = list(history.notes), history.result
     if not history.log and (options.delta or options.spec.groups or options.related):
         text = "No batch was counted, so the options are not remembered. Give them with the first."
         notes.append(Remark("unused-option", text))
@@ -90,11 +93,12 @@ def _with_notes(result: Result, history: History, options: Options) -> History:
     return replace(history, notes=tuple(dict.fromkeys(notes)))
 
 
-def _opened(path: Path, options: Options) -> tuple[Result, History]:
-    identity, result = store.identity_of(path.parent), load_result(path)
-    history = store.load_history(path, result)
+def _opened(path: Path, options: Options) -> History:
+    """The result's monitor, or a new one if it has counted no batch."""
+    identity, result = identity_of(path), load_result(path)
+    history = load_history(path, result)
     if history is None or not history.log:
-        return result, History.of(_begun(path, result, identity, options), (), result)
+        return History(result, _begun(path, result, identity, options))
     state = history.state
     for flag, given, kept in (
         ("--delta", options.delta, state.delta),
@@ -107,7 +111,7 @@ def _opened(path: Path, options: Options) -> tuple[Result, History]:
                 f"This monitor began {then}, and that cannot change now that batches were seen. "
                 f"Leave {flag} out."
             )
-    return result, history
+    return history
 
 
 def _begun(path: Path, result: Result, identity: str, options: Options) -> State:
@@ -131,10 +135,9 @@ def _begun(path: Path, result: Result, identity: str, options: Options) -> State
     )
 
 
-def _counted(
-    history: History, sources: Sequence[str], path: Path, result: Result, options: Options
-) -> History:
-    state = history.state
+def _counted(history: History, sources: Sequence[str], path: Path, options: Options) -> History:
+    """The history after all the new batches. Nothing is stored yet."""
+    state, result = history.state, history.result
     watches = [track.watch for track in state.tracks]
     reader = reader_for(path, result, replace(options.spec, groups=state.groups), watches)
     mixed = result._population.pooled or reader.spec.strata is not None
@@ -142,87 +145,79 @@ def _counted(
         whole = "its batches are related rows" if state.related else "it mixes fixed tasks"
         raise InputError(f"This monitor takes each batch whole, as {whole}. Leave --in-order out.")
     files = [file for entry in history.log for file in entry.files]
-    intake = Intake(reader, files, result.provenance.data, mixed)
+    intake = Intake(reader.spec, reader.outcomes, files, result.provenance.data, mixed)
     try:
         for name, sides in intake.batches(sources):
-            history = _after(history, name, sides, reader, in_order=options.in_order)
-        remarks = [*intake.remarks, *history.notes]
-        # Drift is what a monitor is for, and related rows are allowed for if it was told of them.
-        allowed = ("drift", *(("repeating-id", "copied-rows") if state.related else ()))
-        signs = [one for one in remarks if isinstance(one, Sign) and one.code not in allowed]
-        warnings = overruled(
-            [s for s in signs if s.remedy != ("--groups", reader.spec.groups)], reader.spec.assume
-        )
+            history = _after(history, name, sides, reader, options)
     except InputError as error:
         raise InputError(
             f"{error}\nNothing was counted. Options that the stored result fixes, such as --range "
             "and --missing, cannot be given here."
         ) from error
-    return replace(
-        history, notes=tuple(one for one in remarks if not isinstance(one, Sign)), warnings=warnings
-    )
+    return replace(history, notes=(*intake.notes, *history.notes))
 
 
 def _after(
-    history: History, name: str, sides: list[list[Arrival]], reader: Reader, *, in_order: bool
+    history: History, name: str, sides: list[list[Arrival]], reader: Reader, options: Options
 ) -> History:
-    """The history after a batch.
+    """The history after one batch.
 
-    One that may repeat earlier rows is scored with and without those, and each gambler gets the
-    worse of the two. Whichever is right, the test stays valid.
+    A batch that may repeat earlier rows is scored with and without those, and each gambler gets the
+    worse of the two. Whichever is right, the test stays valid. The likelier reading is shown.
     """
-    arrivals, state = [one for side in sides for one in side], history.state
-    doubts = [one for one in arrivals if not one.sure]
+    files, state = [file for side in sides for file in side], history.state
+    doubts = [file for file in files if file.doubt]
     repeats = bool(doubts) and all(
-        one.known == len(one.table) or one.earlier == one.seen.name for one in doubts
+        file.known == len(file.table) or file.earlier == file.seen.name for file in doubts
     )
-    readings: list[Batch | None] = []  # The likelier first. It enters no test.
+    readings = []
     for with_doubtful in [not repeats, repeats][: 1 + bool(doubts)]:
-        tables = [
-            [t for one in side if len(t := one.rows(with_doubtful=with_doubtful))] for side in sides
-        ]
-        readings.append(reader.read(tables) if all(tables) else None)
-    likely, tracks, seen, lacking = readings[0], [], [], []
-    n, remarks = (
-        likely.n if likely else 0,
-        [*(likely.remarks if likely else ()), *[_DOUBTFUL] * repeats],
-    )
+        tables = [[file.rows(with_doubtful=with_doubtful) for file in side] for side in sides]
+        tables = [list(filter(len, side)) for side in tables]
+        readings.append(reader.read(tables) if all(tables) else Batch(history.result, reader.spec))
+    batch, in_order = readings[0], options.in_order and not doubts
+    groups = hashes(batch.whole.groups.names if batch.whole and batch.whole.groups else ())
+    remarks = [*batch.remarks, *batch.unlike_the_result(), *[_DOUBTFUL] * repeats]
+    remarks += [_RECURRING] * any(recurring(groups, entry.groups) for entry in history.log)
+    # Drift is what a monitor is for, and related rows are allowed for if it was told of them.
+    allowed = ("drift", *(("repeating-id", "copied-rows") if state.related else ()))
+    signs = [sign for sign in remarks if isinstance(sign, Sign) and sign.code not in allowed]
+    signs = [sign for sign in signs if sign.remedy != ("--groups", batch.spec.groups)]
+    overlaps = [file.overlap for file in files if file.overlap]
+    assumed = overruled(overlaps, options.spec.assume) + overruled(signs, reader.spec.assume)
+    notes = [remark for remark in remarks if not isinstance(remark, Sign)]
+
+    tracks, shown, lacking = [], [], []
     for track in state.tracks:
-        found = [one.observe(track.watch) if one else Observations() for one in readings]
-        lacking += [track.watch.label] if found[0] is None else []
-        each, limit = [one or Observations(mixed=True) for one in found], track.watch.ceiling
-        gains = np.min([one.gains(limit, related=state.related) for one in each], axis=0)
-        ordered = each[0] if in_order and n and not (doubts or each[0].mixed) else None
-        wealth, crossing = step(track.wealth, gains, n, limit, state.level, ordered)
-        alarm = track.alarm
-        if crossing and not alarm:
-            alarm = Alarm(batch=len(history.log) + 1, seen=crossing.seen, change=crossing.change)
-        tracks.append(replace(track, wealth=wealth, alarm=alarm))
-        seen.append(each[0])
-    classes = f"{name} does not hold each of the result's classes or strata, and no others"
-    if len(lacking) == len(tracks):
-        raise InputError(f"{classes}. Join it with the next batch, as one file or one folder.")
-    if lacking:
-        remarks.append(
-            Remark("lacking-strata", f"{classes}, so it does not count for {listing(lacking, 5)}.")
+        observed, limit = (
+            [reading.observe(track.watch) for reading in readings],
+            track.watch.ceiling,
         )
-    labels = likely.whole.groups.names if likely and likely.whole and likely.whole.groups else ()
-    groups = set(map(hashed, labels))
-    remarks += [_RECURRING] if any(groups.intersection(one.groups) for one in history.log) else []
+        lacking += [track.watch.label] if observed[0] is None else []
+        each = [observations or Observations(mixed=True) for observations in observed]
+        gains = np.min([reading.gains(limit, related=state.related) for reading in each], axis=0)
+        ordered = each[0] if in_order and batch.n and not each[0].mixed else None
+        wealth, crossing = step(track.wealth, gains, batch.n, limit, state.level, ordered)
+        alarm = crossing and Alarm(batch=len(history.log) + 1, **vars(crossing))
+        tracks.append(replace(track, wealth=wealth, alarm=track.alarm or alarm))
+        shown.append(each[0])
+    if lacking:
+        text = f"{name} does not hold each of the result's classes or strata, and no others"
+        if len(lacking) == len(tracks):
+            raise InputError(f"{text}. Join it with the next batch, as one file or one folder.")
+        notes.append(Remark("lacking-strata", f"{text}. It is left out of {listing(lacking, 5)}."))
     entry = Entry(
         name=name,
         added=datetime.now(UTC).isoformat(timespec="seconds"),
-        n=n,
-        in_order=in_order and not doubts,
+        n=batch.n,
+        in_order=in_order,
         doubtful=bool(doubts),
-        means=tuple(one.mean for one in seen),
-        weights=tuple(one.weight for one in seen),
-        files=tuple(one.seen for one in arrivals),
-        groups=tuple(sorted(groups)[:MARKS]),
+        means=tuple(observations.mean for observations in shown),
+        weights=tuple(observations.weight for observations in shown),
+        files=tuple(file.seen for file in files),
+        groups=sketch(groups),
+        assumed=tuple(sign.assumption for sign in assumed),
     )
-    return replace(
-        history,
-        state=replace(state, tracks=tuple(tracks)),
-        log=(*history.log, entry),
-        notes=(*history.notes, *remarks),
-    )
+    state, log = replace(state, tracks=tuple(tracks)), (*history.log, entry)
+    warnings = tuple(dict.fromkeys([*history.warnings, *assumed]))
+    return History(history.result, state, log, (*history.notes, *notes), warnings)

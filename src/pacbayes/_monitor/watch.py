@@ -1,7 +1,7 @@
 """What a monitor watches of a stored result: each claim that is a limit on a mean."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
@@ -13,9 +13,9 @@ from pacbayes._results.audit import wording
 from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.evidence import BlendEvidence, StrataEvidence
-from pacbayes._results.gate import Requirement
 from pacbayes._results.scope import Side
 
+_GAP = "a gap between subgroups is no mean over rows"
 _INVERSES = {"none": lambda x: x, "root": lambda x: x * x, "f1": lambda x: x / (2 - x)}
 
 
@@ -61,6 +61,14 @@ class Unwatched:
     reason: str
 
 
+def not_watched(unwatched: Sequence[Unwatched]) -> list[str]:
+    """A sentence for each reason why some limits are not watched."""
+    labels: dict[str, list[str]] = {}
+    for limit in unwatched:
+        labels.setdefault(limit.reason, []).append(limit.label)
+    return [f"Not watched, as {reason}: {'; '.join(same)}." for reason, same in labels.items()]
+
+
 def scaled_limit(limit: float | Fraction, ends: tuple[float, float], side: Side) -> float:
     """A limit on [0, 1], raised past the rounding errors of the losses that are held to it."""
     best, worst = map(Fraction, ends if side == "upper" else ends[::-1])
@@ -72,15 +80,15 @@ def watches_of(result: Result, *, regrouped: bool = False) -> tuple[list[Watch],
 
     ``regrouped`` says that the monitor takes rows together which the result did not.
     """
-    found: list[Watch | Unwatched]
+    limits: list[Watch | Unwatched]
     if isinstance(result, Certificate):
-        found = list(_of_certificate(result))
+        limits = list(_of_certificate(result))
     elif isinstance(result, Audit):
         if result.choice is not None and result.choice.threshold is None:
             raise InputError("This audit found no threshold, so it has no classifier to watch.")
-        found = list(_of_requirements(result) if result.requirements else _of_claims(result))
+        limits = list(_of_requirements(result) if result.requirements else _of_claims(result))
         if (beside := result.certificate) and (beside.requirements or not result.requirements):
-            found += _of_certificate(beside)
+            limits += _of_certificate(beside)
     else:
         raise InputError(
             f"A {result.kind} cannot be monitored. Certify or audit the model that you use."
@@ -90,18 +98,14 @@ def watches_of(result: Result, *, regrouped: bool = False) -> tuple[list[Watch],
         regrouped or rows.population == "groups" or rows.weights or rows.charged is not None
     )
     by_class = not (plain or (recipe and recipe.strata))
-    checked = dict.fromkeys(_checked(w, by_class) if isinstance(w, Watch) else w for w in found)
-    return (
-        [one for one in checked if isinstance(one, Watch)],
-        [one for one in checked if isinstance(one, Unwatched)],
-    )
+    checked = dict.fromkeys(_checked(w, by_class) if isinstance(w, Watch) else w for w in limits)
+    watches = [limit for limit in checked if isinstance(limit, Watch)]
+    return watches, [limit for limit in checked if isinstance(limit, Unwatched)]
 
 
 def _checked(watch: Watch, by_class: bool) -> Watch | Unwatched:
     if watch.strata and by_class:
-        reason = (
-            "with groups, weights, --related or --missing worst, its classes cannot be weighed anew"
-        )
+        reason = "its classes cannot be weighed anew with groups, weights, --related or gaps"
         return Unwatched(watch.label, reason)
     best, worst = watch.value(0.0), watch.value(1.0)
     sign = 1 if watch.side == "upper" else -1
@@ -134,22 +138,19 @@ def _of_certificate(certificate: Certificate) -> Iterator[Watch]:
 
 
 def _of_requirements(audit: Audit) -> Iterator[Watch | Unwatched]:
-    for one in audit._apart().requirements:
-        stem, suffix = split_suffix(one.metric)
-        own = [part for part in audit.measurements if part.metric == stem]
-        figure = f"{one.limit:.15g}"
-        label = _label(one.metric, one.subgroup, one.side, figure)
+    """A requirement on the worst subgroup is one on each."""
+    for wanted in audit._apart().requirements:
+        (stem, suffix), figure = split_suffix(wanted.metric), f"{wanted.limit:.15g}"
+        parts = [part for part in audit.measurements if part.metric == stem]
+        label = _label(wanted.metric, wanted.subgroup, wanted.side, figure)
         if suffix == "-gap":
             yield Unwatched(label, _GAP)
-        elif suffix and one.side != own[0].guarded_side:
+        elif suffix and wanted.side != parts[0].guarded_side:
             yield Unwatched(label, "it is about some subgroup, and does not say which")
         else:
-            parts = [part for part in own if _is_meant(part, one, suffix)]
-            yield from (_of_measurement(p, one.side, one.limit, figure) for p in parts)
-
-
-def _is_meant(part: Measurement, requirement: Requirement, suffix: str) -> bool:
-    return part.column is not None if suffix else part.subgroup == requirement.subgroup
+            for part in parts:
+                if part.column is not None if suffix else part.subgroup == wanted.subgroup:
+                    yield _of_measurement(part, wanted.side, wanted.limit, figure)
 
 
 def _of_claims(audit: Audit) -> Iterator[Watch | Unwatched]:
@@ -165,9 +166,6 @@ def _of_claims(audit: Audit) -> Iterator[Watch | Unwatched]:
         elif (part := measured.get((claim.metric, claim.subgroup))) is not None:
             sides: list[Side] = [part.guarded_side] if part.better else ["lower", "upper"]
             yield from (_of_measurement(part, side, *ends[side]) for side in sides)
-
-
-_GAP = "a gap between subgroups is no mean over rows"
 
 
 def _of_measurement(part: Measurement, side: Side, limit: float, figure: str) -> Watch | Unwatched:

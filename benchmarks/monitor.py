@@ -20,10 +20,10 @@ def stream(seed, before, after, rows, first=0.03):
     return 1.0 * (np.random.default_rng(seed).random(len(chances)) < chances)
 
 
-def ours(losses, size=None, **options):
+def ours(losses, size=None, in_order=True):
     monitor, size = pb.Monitor(LIMIT, loss_range=(0, 1), delta=DELTA), size or len(losses)
     for start in range(0, len(losses), size):
-        if monitor.update(losses[start : start + size], **options).alarm:
+        if monitor.update(losses[start : start + size], in_order=in_order).alarm:
             break
     return monitor.alarm or np.inf, monitor.change or 0
 

@@ -53,7 +53,7 @@ def _trial(
 
     def alarmed(level: float) -> bool:
         monitor = pb.Monitor(limit, loss_range=UNIT, delta=level)
-        return any(monitor.update(batch).alarm for batch in batches)
+        return any(monitor.update(batch, in_order=True).alarm for batch in batches)
 
     above = np.cumsum((batches - limit).sum(axis=1)).max() > 0
     return np.array([alarmed(delta), above, alarmed(math.sqrt(delta)), alarmed(4 * delta)])

@@ -50,6 +50,10 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds plain text, and no private class."""
+        return type(self), tuple(tuple(map(str, lines)) for lines in vars(self).values())
+
     def __str__(self) -> str:
         lists = {"Checked:": self.checked, "What verify cannot check:": self.unchecked}
         if self.problems:

@@ -109,7 +109,7 @@ class Untrainable(LogisticRegression):
         ({"threshold": 0.3}, "which class is the positive"),
         ({"threshold": 0.3, "positive": "Sick"}, "Did you mean 'sick'"),
         ({"threshold": 3, "positive": "sick"}, "is a probability"),
-        ({"threshold": 0.3, "y": np.arange(600) % 3}, "threshold has no meaning"),
+        ({"threshold": 0.3, "y": np.arange(600) % 3}, "--threshold .* has no meaning"),
         ({"metrics": "within@1"}, "needs quantities"),
         ({"require": "accuracy[X]>=0.5", "by": SEX}, "no single subgroup"),
         ({"by": SEX[1:]}, "by"),

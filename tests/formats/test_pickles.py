@@ -1,5 +1,6 @@
 """Pickles that earlier releases made still load, carry on as they would have, and verify."""
 
+import io
 import json
 import lzma
 import pickle
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 
@@ -115,6 +117,51 @@ def test_a_gaussian_network_keeps_its_divergence(path):
     network, divergence = loaded(path)
     assert network.kl().item() == pytest.approx(divergence, rel=1e-4)
     assert network(torch.zeros(3, 2)).shape == (3, 2)
+
+
+class PublicOnly(pickle.Unpickler):
+    """Loads built-in values and the package's public names, and nothing else."""
+
+    def find_class(self, module, name):
+        public = module == "pacbayes" and name.partition(".")[0] in pb.__all__
+        assert public or (module, name) == ("builtins", "getattr"), (module, name)
+        return super().find_class(module, name)
+
+
+ROWS = np.arange(200)
+LOSSES, SCORES = 1.0 * (ROWS % 10 == 0), np.where(ROWS % 2, 0.9, 0.1) - ROWS / 5000
+TODAY = {
+    "monitor": lambda: pb.Monitor(0.05, loss_range=(0, 1)).update(LOSSES, ROWS // 2),
+    "alarm": lambda: pb.Monitor(0.01, loss_range=(0, 1)).update(LOSSES, in_order=True),
+    "empty accumulator": lambda: pb.Accumulator((0, 1)),
+    "accumulator": lambda: pb.Accumulator((0, 1)).update(LOSSES, strata=ROWS % 3),
+    "grouped accumulator": lambda: pb.Accumulator((0, 1)).update(SCORES, groups=ROWS // 2),
+    "weighted accumulator": lambda: pb.Accumulator((0, 1), max_weight=1).update(
+        LOSSES, weights=SCORES
+    ),
+    "policy": lambda: pb.Accumulator((0, 1), policy=True).update(LOSSES, weights=2 * (ROWS % 2)),
+    "certificate": lambda: pb.certify(LOSSES, loss_range=(0, 1)),
+    "verification": lambda: pb.verify(pb.certify(LOSSES, loss_range=(0, 1))),
+    "audit": lambda: pb.audit(ROWS % 2, SCORES, by=ROWS % 3),
+    "threshold": lambda: pb.choose_threshold(ROWS % 2, SCORES, require="recall>=0.8"),
+    "leaderboard": lambda: pb.leaderboard({"a": LOSSES, "b": SCORES}, score_range=(0, 1)),
+}
+
+
+@pytest.mark.parametrize("name", TODAY)
+def test_today_s_pickles_hold_plain_versioned_data(name):
+    thing = TODAY[name]()
+    content = pickle.dumps(thing)
+    again = PublicOnly(io.BytesIO(content)).load()
+    assert again == thing or again.__getstate__() == thing.__getstate__()
+    assert b"format_version" in content or name == "verification"
+
+
+@pytest.mark.parametrize("name", ["monitor", "accumulator"])
+def test_a_pickle_of_a_later_release_is_refused(name):
+    thing = TODAY[name]()
+    with pytest.raises(pb.InputError, match="Upgrade pacbayes"):
+        thing.__setstate__(thing.__getstate__() | {"format_version": 99})
 
 
 def test_a_process_that_has_not_imported_the_package_finds_an_old_name():

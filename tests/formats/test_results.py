@@ -101,9 +101,9 @@ def test_its_monitor_carries_on(cli, folder, tmp_path):
 
     def monitored(*arguments):
         result = cli("monitor", copy, *arguments, "--json")
-        assert result.code in (0, 1), result.err
-        shown = json.loads(result.out)
-        return {"status": result.code} | {key: shown[key] for key in ("n", "alarm", "change")}
+        assert result.code in (0, 1, 3), result.err
+        shown, status = json.loads(result.out), result.code % 3  # Not watched was once 0 too.
+        return {"status": status} | {key: shown[key] for key in ("n", "alarm", "change")}
 
     assert monitored() == SAMPLES[folder]["before"]
     assert monitored(*located(folder, "further")) == SAMPLES[folder]["after"]

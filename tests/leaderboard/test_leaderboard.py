@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from pacbayes._results.leaderboard import board as issuing
 
 import pacbayes as pb
 from pacbayes._report import render
-from pacbayes._results.leaderboard import board as issuing
 
 UNIT = {"score_range": (0, 1)}
 

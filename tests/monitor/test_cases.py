@@ -113,7 +113,7 @@ def test_a_batch_without_a_watched_row_says_so(audit, monitor, cli, options, bat
     assert_not_watched(cli, monitor(predictions("a.csv", 1, **batch)))
     status = monitor(predictions("b.csv", 2))
     assert (status["exit"], status["headline"].startswith("No alarm")) == (0, True)
-    assert monitor(predictions("c.csv", 3, **batch))["headline"].startswith("NOT WATCHED in the")
+    assert "NOT WATCHED in the last" in monitor(predictions("c.csv", 3, **batch))["headline"]
 
 
 def test_a_subgroup_that_is_respelled_is_refused_and_a_new_one_is_named(audit, monitor):

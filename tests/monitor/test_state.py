@@ -260,6 +260,18 @@ def test_a_monitor_of_format_1_goes_on(monitor):
     assert (status["n"], status["alarm"], status["change"]) == (240, 147, 121)
 
 
+def test_a_monitor_of_format_2_goes_on_and_knows_its_rows_and_groups(monitor):
+    shutil.copytree(SAMPLE.with_name("monitor-v2"), "run")
+    assert pb.verify("run").ok
+    counted = pl.read_csv("run/monday.csv")
+    counted.reverse().write_csv("reversed.csv")
+    counted.with_columns(id=pl.col("id") + 500).write_csv("returning.csv")
+    assert "--assume overlap" in monitor("reversed.csv")
+    status = monitor("run/monday.csv", "run/tuesday.csv")
+    assert (status["n"], status["alarm"], status["change"]) == (80, 80, 40)
+    assert monitor("returning.csv")["codes"] == ["recurring-groups"]
+
+
 def test_the_demo_shows_an_alarm_and_leaves_a_monitor(cli, monitor):
     shown = cli("demo", "monitor", "--out", "run", "--json")
     assert (shown.code, json.loads(shown.out)["change_batch"]) == (0, "day-25.csv")

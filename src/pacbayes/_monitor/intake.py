@@ -138,12 +138,13 @@ class Intake:
         digests = _digests(frame, {len(frame), *(seen.rows for seen in log)})
         starts = [(seen.rows, seen.name) for seen in log if digests.get(seen.rows) == seen.in_order]
         known, earlier = max(starts, key=lambda pair: pair[0]) if starts else self._in_result(table)
-        changes = _changes(frame, self.outcomes)
+        outcomes = [name for name in frame.columns if fold(name) in map(fold, self.outcomes)]
+        changes = _changes(frame, outcomes or frame.columns)
         doubt = bool(known and np.count_nonzero(changes < known) < _DISTINCTIVE)
         ends = changes[changes > known][_OPENING - 1 :][:1] + 1 - known
         opening = next(iter(_digests(frame[known:], ends.tolist()).values()), None)
-        marks, kept = (set(), set()) if table.log else _marks(frame[known:])
-        overlaps = {seen.name: shared for seen in log if (shared := recurring(marks, seen.marks))}
+        marks, kept = (set(), set()) if table.log else _marks(frame[known:], outcomes)
+        overlaps = {seen.name: same for seen in self.log if (same := recurring(marks, seen.marks))}
         others = [*overlaps] if len(set().union(*overlaps.values())) > 1 and not doubt else []
         overlap = None
         if others := others + [seen.name for seen in log if opening and seen.opening == opening]:
@@ -201,11 +202,12 @@ def recurring(marks: set[str], earlier: Sequence[str]) -> set[str]:
     return shared if 4 * len(shared) >= len(earlier) else set()
 
 
-def _marks(frame: pl.DataFrame) -> tuple[set[str], set[str]]:
+def _marks(frame: pl.DataFrame, outcomes: Sequence[str]) -> tuple[set[str], set[str]]:
     """Hashes of the rows with each id and at each time: those to look for, and those to keep.
 
     Ids from 0 or 1 up may only number each file's rows, or be the first of a series. So they are
-    never looked for, and are kept if there is nothing better.
+    never looked for, and are kept if there is nothing better. The hash of a single row leaves out
+    its outcome, which could be guessed from it.
     """
     ids = [col.name for col in frame if is_id_like(col.name) and 2 * col.n_unique() > len(col)]
     times = [col.name for col in frame if len(col) and times_of(col.name, col) is not None]
@@ -217,7 +219,8 @@ def _marks(frame: pl.DataFrame) -> tuple[set[str], set[str]]:
     def by(keys: Sequence[str], without: Sequence[str]) -> set[str]:
         if not keys:
             return set()
-        cells = (column.fill_null("") for column in frame.drop(set(without) - {keys[0]}))
+        hidden = outcomes if 2 * frame[keys[0]].n_unique() > len(frame) else ()
+        cells = (column.fill_null("") for column in frame.drop({*without, *hidden} - {keys[0]}))
         rows = pl.select(key=frame[keys[0]], row=pl.concat_str(cells, separator="\x1f"))
         return hashes(rows.group_by("key").agg(pl.col("row").sort().str.join("\n"))["row"])
 
@@ -243,12 +246,11 @@ def _cells(table: Table) -> pl.DataFrame:
     return pl.DataFrame(texts or {"": np.zeros(len(table))})
 
 
-def _changes(frame: pl.DataFrame, outcomes: Collection[str]) -> Ints:
-    """The rows whose outcome differs from that of the row before.
+def _changes(frame: pl.DataFrame, names: Sequence[str]) -> Ints:
+    """The rows whose outcome, in the named columns, differs from that of the row before.
 
     All right predictions are one outcome, as the targets may follow a plan and not chance.
     """
-    names = [name for name in frame.columns if fold(name) in map(fold, outcomes)] or frame.columns
     differs = pl.any_horizontal(frame[n].ne_missing(frame[n].shift()) for n in names)
     if len(names) == 2:
         right = frame[names[0]].eq_missing(frame[names[1]])

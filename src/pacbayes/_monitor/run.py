@@ -198,7 +198,7 @@ def _after(
         gains = np.min([reading.gains(limit, related=state.related) for reading in each], axis=0)
         ordered = each[0] if in_order and batch.n and not each[0].mixed else None
         wealth, crossing = step(track.wealth, gains, batch.n, limit, state.level, ordered)
-        alarm = crossing and Alarm(batch=len(history.log) + 1, **vars(crossing))
+        alarm = Alarm(batch=len(history.log) + 1, **vars(crossing)) if crossing else None
         tracks.append(replace(track, wealth=wealth, alarm=track.alarm or alarm))
         shown.append(each[0])
     if lacking:

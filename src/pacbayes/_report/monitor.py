@@ -111,8 +111,8 @@ def _headline(history: History) -> str:
     if not (missed := [limit.label for limit in state.unwatched] + [w.label for w in idle]):
         return "No alarm: there is no proof that a limit is broken."
     when = "" if state.unwatched else " in the last batch" if history.log else " yet"
-    others = " There is no proof that another limit is broken." * (len(idle) < len(state.tracks))
-    return f"NOT WATCHED{when}: {listing(missed, 3)}.{others}"
+    quiet = "There is no proof that a watched limit is broken. " * (not history.is_blind)
+    return f"{quiet if history.log else ''}NOT WATCHED{when}: {listing(missed, 3)}."
 
 
 def _when(history: History, alarm: Alarm | None) -> dict[str, Any]:

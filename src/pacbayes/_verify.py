@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -157,11 +157,11 @@ def _check_data(stored: Result, data: Any, found: Findings) -> None:
         found.without_data()
         return
 
-    def replayed() -> Result:
+    def replayed(**changes: Any) -> Result:
         from pacbayes._claims.run import run
         from pacbayes._load.files import file_source
 
-        return run(file_source(paths, spec))
+        return run(file_source(paths, replace(spec, **changes)))
 
     found.unchecked.append("That the losses or predictions in the data came from the model.")
     if stored.format_version != FORMAT_VERSION:

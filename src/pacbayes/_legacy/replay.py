@@ -9,17 +9,34 @@ from pacbayes._results import Audit, Certificate, Leaderboard, Result
 from pacbayes._results.verify import Findings
 
 # Notes that mark a guess which is no longer made.
-_OLD_GUESSES = ("encoding", "summar", "total", "empty", "quot", "first-copies", "same-questions")
+_OLD_GUESSES = (
+    "latin",
+    "summar",
+    "total",
+    "empty",
+    "quot",
+    "swallowed",
+    "first-copies",
+    "same-questions",
+)
+# What was then guessed without a record, and must be said today.
+_OLD_READINGS = ({}, {"encoding": "utf-16"}, {"encoding": "cp1252"}, {"multiline": True})
 _LOOSE = 3e-4  # Of a range. A rounded loss may have moved by a step of its grid.
 
 
-def compare(stored: Result, replayed: Callable[[], Result], found: Findings) -> None:
+def compare(stored: Result, replayed: Callable[..., Result], found: Findings) -> None:
     """Say whether the data give the result's figures. Where they may not, that is no failure."""
     doubts = found.problems if _reads_as_before(stored) else found.unchecked
-    try:
-        fresh = replayed()
-    except InputError as error:
-        doubts.append(f"That the data give the stored evidence. Today they give: {error}")
+    refusals = []
+    for changes in _OLD_READINGS:
+        try:
+            fresh = replayed(**changes)
+            break
+        except InputError as error:
+            refusals.append(error)
+            doubts = found.unchecked
+    else:
+        doubts.append(f"That the data give the stored evidence. Today they give: {refusals[0]}")
         return
     theirs, headline = _figures(fresh), fresh._summary().headline
     ours = _figures(stored)
@@ -56,6 +73,7 @@ def _reads_as_before(stored: Result) -> bool:
         or audited
         or guessed
         or spec.judge
+        or spec.skip_summaries
         or rows.pooled
         or stored.warnings
         or (stored.format_version == 1 and (typed or (spec.job == "compare" and rows.charged)))

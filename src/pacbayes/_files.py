@@ -100,6 +100,18 @@ def _swap_in(moves: Mapping[Path, Path]) -> None:
             spare.unlink(missing_ok=True)
 
 
+def holds_a_result(folder: Path) -> bool:
+    """Whether a folder has a result that pacbayes wrote."""
+    record = folder / CERTIFICATE_FILE
+    return record.is_file() and b'"format_version"' in record.read_bytes()
+
+
+def is_part_of_a_result(path: Path) -> bool:
+    """Whether a file is one that pacbayes keeps with a result, and so holds no data."""
+    names = CERTIFICATE_FILE, REPORT_FILE, MONITOR_FILE, MONITOR_LOG_FILE, *MODEL_FILES
+    return path.name in names and holds_a_result(path.parent)
+
+
 def is_own_page(path: Path) -> bool:
     """Whether a file is a page that pacbayes wrote. Each says how to verify its result."""
     return path.is_file() and b"pacbayes verify certificate.json" in path.read_bytes()

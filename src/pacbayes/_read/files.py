@@ -17,6 +17,7 @@ import polars as pl
 
 from pacbayes._cells.numerals import is_number
 from pacbayes._errors import InputError
+from pacbayes._files import is_part_of_a_result
 from pacbayes._read import summaries
 from pacbayes._read.logs import inspect_ai, lm_eval, others, understanding
 from pacbayes._read.names import Names, fold
@@ -305,7 +306,8 @@ def _matches(source: str, notes: list[Remark]) -> list[str]:
     if not any(char in source for char in "*?[") or _identity(source) != source:
         return [source]
     matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)
-    if not (files := sorted(match for match in matches if not Path(match).is_dir())):
+    files = sorted(m for m in matches if not (Path(m).is_dir() or is_part_of_a_result(Path(m))))
+    if not files:
         raise InputError(f"No file matches {source}. Check the path.")
     return files
 
@@ -346,9 +348,8 @@ def _tables_under(folder: Path, notes: list[Remark]) -> list[str]:
     kinds = {}
     for path in sorted(folder.rglob("*")):  # Without _SUCCESS, checksums and a spreadsheet's lock.
         parts = path.relative_to(folder).parts
-        if path.is_file() and not any(
-            p.startswith((".", "_", "~$")) and "=" not in p for p in parts
-        ):
+        hidden = any(p.startswith((".", "_", "~$")) and "=" not in p for p in parts)
+        if path.is_file() and not (hidden or is_part_of_a_result(path)):
             suffix = Path(path.name.lower().removesuffix(".gz")).suffix
             kinds[str(path)] = ".parquet" if _is_parquet(path) else suffix
     chosen = _TABLES & set(kinds.values()) or _PERHAPS_TABLES & set(kinds.values())

@@ -313,7 +313,10 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
             )
         strange = sorted(guesses.keys() - truths.keys())
         share = sum(guesses[label] for label in strange) / sum(guesses.values())
-        unused = (spec.positive or "1") in truths.keys() - guesses.keys()
+        unpredicted = (
+            truths.keys() - guesses.keys()
+        )  # A loss has no class that stands for the rest.
+        unused = bool(unpredicted) if spec.loss else (spec.positive or "1") in unpredicted
         if (
             strange
             and len(truths) > 1

@@ -11,7 +11,7 @@ from pacbayes._data.labels import text_of
 from pacbayes._data.spec import Spec, option_of, options_of
 from pacbayes._errors import InputError, listing
 from pacbayes._load.arrays import array_source
-from pacbayes._load.models import is_no_model, is_summary
+from pacbayes._load.naming import is_no_model, is_summary
 from pacbayes._numerics.checks import check_choice
 from pacbayes._record import issued
 from pacbayes._results import Audit, Certificate, Leaderboard, Side

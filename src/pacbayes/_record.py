@@ -13,6 +13,7 @@ from pacbayes._files import (
     MODEL_FILES,
     MONITOR_FILE,
     REPORT_FILE,
+    holds_a_result,
     is_own_page,
     sha256_of_file,
     write_files,
@@ -42,17 +43,12 @@ def check_record(spec: Spec, *replaced: str) -> None:
     nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"--out {out}: {nearest} is not a writable folder. Choose another.")
-    record = out / CERTIFICATE_FILE
-    ours = record.is_file() and b'"format_version"' in record.read_bytes()
+    ours, loss = holds_a_result(out), "a model that would lose its certificate"
     losses = {
         MONITOR_FILE: "a monitor, whose result must stay as it is",
         CERTIFICATE_FILE: "" if ours else "a file that is no result of pacbayes",
         REPORT_FILE: "" if is_own_page(out / REPORT_FILE) else "a page that pacbayes did not write",
-    }
-    for name in MODEL_FILES:
-        losses[name] = (
-            "" if ours and name in replaced else "a model that would lose its certificate"
-        )
+    } | {name: "" if ours and name in replaced else loss for name in MODEL_FILES}
     for name, loss in losses.items():
         if loss and (out / name).exists():
             raise InputError(f"{out} holds {name}, {loss}. Choose another --out.")

@@ -161,7 +161,7 @@ def _check_data(stored: Result, data: Any, found: Findings) -> None:
         from pacbayes._claims.run import run
         from pacbayes._load.files import file_source
 
-        return run(file_source(paths, replace(spec, **changes)))
+        return run(file_source(paths, replace(spec, **changes), replay=True))
 
     found.unchecked.append("That the losses or predictions in the data came from the model.")
     if stored.format_version != FORMAT_VERSION:
@@ -193,13 +193,14 @@ def _compare(stored: Result, fresh: Result, found: Findings) -> None:
     else:
         found.checked.append("The data support the words of the claim.")
     for name, theirs in fresh._remarks().items():
-        ours = stored._remarks()[name]
-        doubts += [f"It lacks {_LISTS[name]}: {one}" for one in theirs if one not in ours]
-        # A guess leaves its note only once: the recipe has settled it.
+        ours, given = ({(r.code, r): r for r in rs} for rs in (stored._remarks()[name], theirs))
+        # A folder may have gained a file since, and the recipe has settled what was once a guess.
+        lacked = [r for key, r in given.items() if key not in ours and r.code != "other-files"]
+        doubts += [f"It lacks {_LISTS[name]}: {remark}" for remark in lacked]
         (found.unchecked if name == "notes" else doubts).extend(
-            f"It has {_LISTS[name]} that the data do not give: {one}"
-            for one in ours
-            if one not in theirs
+            f"It has {_LISTS[name]} that the data do not give: {remark}"
+            for key, remark in ours.items()
+            if key not in given
         )
 
 

@@ -125,7 +125,10 @@ def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading
     table, tally, signs = chunk.selected, {}, []
     if len(table):
         rows = rows_of(chunk, spec)
-        tally, signs = tally_of(rows, spec, measures), attempt_signs(rows)
+        tally, signs = (
+            tally_of(rows, spec, measures),
+            attempt_signs(rows, dropping=spec.missing == "drop"),
+        )
     remarks = dict.fromkeys([*table.notes, *table.signs, *chunk.remarks, *signs])
     return Reading(tally, len(chunk.table), len(table), remarks, chunk.identify() or None)
 
@@ -188,12 +191,9 @@ def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> I
     yield from design_signs(whole, spec)
     for column in spec.by:
         yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])
-    hashes = (
-        [file.sha256 for file in reading.identity] if isinstance(reading.identity, list) else []
-    )
-    if len(set(hashes)) < len(hashes) and not (
-        spec.on or spec.sides or (subject.questions and len(spec.value_columns) == 1)
-    ):
+    files = reading.identity if isinstance(reading.identity, list) else []
+    contents = [(file.sha256, place) for file, place in zip(files, subject.folders, strict=False)]
+    if len(set(contents)) < len(contents):
         text = (
             "Two of the files are identical. If one is a copy, its rows count twice: leave it out."
         )
@@ -215,6 +215,7 @@ def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> I
 
 def column_signs(chunk: Chunk, spec: Spec, *, whole: bool = True) -> list[Sign]:
     """The signs in a table's other columns. Of several models' rows, the first's are examined."""
+    from pacbayes._data.columns import times_runs
     from pacbayes._data.signs import signs_in
 
     table, asked = chunk.selected, chunk.asked
@@ -223,14 +224,17 @@ def column_signs(chunk: Chunk, spec: Spec, *, whole: bool = True) -> list[Sign]:
     names = list(dict.fromkeys([*table.names[:_EXAMINED_COLUMNS], *spec.design_columns]))
     columns = {name: table.series(name) for name in names}
     losses, groups = _badness(rows_of(chunk, spec), spec), spec.groups
+    run_times = []
     if asked is not None:
+        if len(asked.model.names) > 1:
+            run_times = [name for name in names if times_runs(name, columns[name], asked.question)]
         first = np.flatnonzero(asked.model.codes == 0)
         columns, losses = {name: one.gather(first) for name, one in columns.items()}, losses[first]
         if groups is None and len(np.unique(asked.question[first])) < len(first):
             groups = "the question"
             columns[groups] = type(columns[names[0]])(asked.question[first])
     used = [spec.target, spec.model_column, *spec.value_columns, *spec.design_columns, *spec.on]
-    used += columns_in(spec.by, table.names)
+    used += [*columns_in(spec.by, table.names), *run_times]
     roles = [name for name in used if name and name != groups]
     two_sided = spec.job != "certify" and bool(spec.metrics or not spec.require)
     return signs_in(

@@ -1,8 +1,33 @@
 """The commands that take a model's results: `audit`, `certify`, `compare` and `leaderboard`."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
 from pacbayes._cli.options import AsJson, Files, with_spec
 from pacbayes._cli.output import show
 from pacbayes._data.spec import Spec
+
+_QUICK_BYTES = 2**28  # Larger data are not read again to try a remedy.
+
+
+def rehearse(job: str, files: Sequence[str] = (), as_json: bool = False, **flags: Any) -> bool:
+    """Run a command from its parsed flags, without printing or writing, for the refusal it raises.
+
+    False means that it was not run, as it would take long, or its input can be read only once.
+    """
+    from pacbayes._claims.run import run
+    from pacbayes._load.files import file_source
+    from pacbayes._read import expand
+
+    if job not in ("audit", "certify", "compare", "leaderboard"):
+        return False
+    spec = Spec.of(job, **flags).stored()
+    paths = [Path(path) for given in [*files, spec.truth] if given for path in expand([given])]
+    if not all(map(Path.is_file, paths)) or sum(p.stat().st_size for p in paths) > _QUICK_BYTES:
+        return False
+    run(file_source(files, spec))
+    return True
 
 
 def _run(files: list[str], spec: Spec, as_json: bool) -> None:

@@ -61,16 +61,16 @@ def demo(
     def run(command: str, folder: Path, *options: str) -> None:
         words = []
         for word in command.split():
-            files = [str(folder.absolute() / name) for name in fnmatch.filter(tables, word)]
-            words += [str(folder.absolute())] if word == "DIR" else files or [word]
+            paths = [str(folder.absolute() / name) for name in fnmatch.filter(tables, word)]
+            words += [str(folder.absolute())] if word == "DIR" else paths or [word]
         main = context.find_root().command.main
         main([*words, *options], prog_name="pacbayes", standalone_mode=False)
 
+    files = {name: table.write_csv().encode() for name, table in tables.items()}
+    _keep_others(out, files)
     introduce(f"{example.about}:\n  pacbayes {shlex.join(example.command.split())}\n")
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
-        files = {name: table.write_csv().encode() for name, table in tables.items()}
-        _keep_others(out, files)
         write_files(folder, files)
         if example.then is None:
             run(example.command, folder, *last, *([f"--out={out}"] if out else []))

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from pacbayes._cli import claims, demo, research, stored, training
 from pacbayes._cli.options import Command, Commands
 from pacbayes._cli.output import Verdict, note
 from pacbayes._errors import ClusterError, InputError, MissingExtraError, WriteError
-from pacbayes._remarks import SignError
+from pacbayes._remarks import Sign, SignError
 from pacbayes._version import __version__
 
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
@@ -80,11 +81,7 @@ def run(arguments: Sequence[str]) -> int:
     except (WriteError, ClusterError) as error:
         return _failed(f"Error: {error}", 3)
     except SignError as error:
-        remedies = dict.fromkeys(sign.remedy for sign in error.signs)
-        mended = shlex.join(["pacbayes", *arguments, *(word for one in remedies for word in one)])
-        flags = [one[0] for one in remedies if one and one[0] != "--where"]
-        works = all(remedies) and len(set(flags)) == len(flags) and not set(flags) & set(arguments)
-        return _failed(f"Error: {error}" + (f"\nThis would work:\n  {mended}" if works else ""), 2)
+        return _failed(f"Error: {_with_remedy(error, arguments)}", 2)
     except (InputError, MissingExtraError) as error:
         return _failed(f"Error: {error}", 2)
     except BaseException as error:  # Polars' panics are no Exception.
@@ -95,6 +92,28 @@ def run(arguments: Sequence[str]) -> int:
             f"{trace}Error: pacbayes could not finish, so there is no verdict ({cause}).", 3
         )
     return 0
+
+
+def _with_remedy(refusal: SignError, arguments: Sequence[str]) -> str:
+    """The refusal, and after it the command with the flags that mend it, if there are any.
+
+    That command is tried first, since a flag may not suit the others, or may uncover further signs.
+    """
+    (job, *flags), signs, latest = arguments, list[Sign](), refusal.signs
+    command = typer.main.get_command(build()).commands[job]  # type: ignore[attr-defined]
+    while not {sign.remedy for sign in latest} & {(), *(sign.remedy for sign in signs)}:
+        signs += latest
+        flags += chain(*dict.fromkeys(sign.remedy for sign in latest))
+        try:
+            tried = claims.rehearse(job, **command.make_context(job, [*flags]).params)
+        except SignError as further:
+            latest = further.signs
+        except Exception:  # Whatever stops that command, it is no remedy.
+            break
+        else:
+            promise, mended = "would" if tried else "should", shlex.join(["pacbayes", job, *flags])
+            return f"{SignError(tuple(signs))}\nThis {promise} work:\n  {mended}"
+    return str(refusal)
 
 
 def _failed(message: str, status: int) -> int:

@@ -197,6 +197,18 @@ def times_of(name: str, values: pl.Series) -> Floats | None:
     return next((column.times for column in plain_columns({name: values})), None)
 
 
+def times_runs(name: str, values: pl.Series, questions: Ints) -> bool:
+    """Whether a column holds times that differ among the answers to one question.
+
+    Such times say when a model was run, and not when a question arose, so they show no drift.
+    """
+    return any(
+        len(repeats_of(column.keys, questions)) > len(repeats_of(questions))
+        for column in plain_columns({name: values})
+        if column.times is not None
+    )
+
+
 def model_column(columns: Mapping[str, pl.Series], used: Collection[str]) -> str | None:
     """The column that names several models, if one does that is not among those ``used``.
 

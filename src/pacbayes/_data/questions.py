@@ -1,14 +1,12 @@
 """One row for each question, with each model's value, from any number of attempts."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from pacbayes._data.attempts import MEAN, Reducer
+from pacbayes._data.attempts import MEAN
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.rows import Asked, Rows
 from pacbayes._data.spec import Spec
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing
 from pacbayes._numerics.types import Bools, Floats, Ints
 from pacbayes._remarks import Sign, SignError
 
@@ -28,58 +26,84 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
     The rows are inside their range, with NaN in a gap. A model lacks a question that it was asked
     under fewer tasks than another, since a hard prompt would otherwise be the other's alone.
     """
+    if (strata := rows.strata) is not None and rows.asked is not None:
+        questions = combinations([rows.asked.question])[0]
+        strata, counted = _separate_strata(strata, questions, str(spec.strata))
+        rows, clipped = rows[counted], clipped[counted]
     assert rows.asked is not None
     questions, first_rows = combinations([rows.asked.question])
-    asked = replace(rows.asked, question=questions)
-    shape = len(asked.model.names), len(first_rows)
-    cells = asked.model.codes * shape[1] + questions
-    under = np.bincount(cells[combinations([cells, asked.task])[1]], minlength=np.prod(shape))
+    shape = len(rows.asked.model.names), len(first_rows)
+    cells = rows.asked.model.codes * shape[1] + questions
+    under = np.bincount(cells[combinations([cells, rows.asked.task])[1]], minlength=np.prod(shape))
     absent = under.reshape(shape) < under.reshape(shape).max(axis=0)
     if absent.any() and spec.missing == "refuse":
-        raise _lacking(rows, asked, absent, first_rows, spec)
+        raise _lacking(rows, rows.asked.model, absent, first_rows)
+    if rows.judges and len(first_rows) < len(rows):
+        raise InputError(
+            "A judge's bound takes one row for each question, and these have several attempts or "
+            "prompts. Select one, as with --where 'attempt==1'."
+        )
+    units = _Units(rows, rows.asked, cells, spec)
 
-    units = _Units(rows, asked, cells, spec)
-    lows, highs = (units.by_question(end, absent) for end in units.ends)
-    judges = [_by_cell(scores, cells, shape) for scores in rows.judges]
-    needed = np.vstack(judges) if judges else lows
-    kept = np.asarray(~np.isnan(needed).any(axis=0) | (spec.missing != "drop"))
+    def at_end(end: int) -> tuple[Floats, ...]:
+        """Each model's values, with all that is missing at the low (0) or the high (1) end."""
+        attempt, answer = spec.row_range[end], spec.value_range[end]
+        filled = (units.reduced(np.nan_to_num(values, nan=attempt)) for values in rows.outputs)
+        return lined_up([np.nan_to_num(values, nan=answer) for values in filled], answer)
+
+    def lined_up(columns: list[Floats], fill: float) -> tuple[Floats, ...]:
+        matrices = (_by_cell(values, units.cells, shape) for values in columns)
+        return tuple(np.vstack([np.where(absent, fill, matrix) for matrix in matrices]))
+
+    charged = spec.missing == "worst" and not spec.judge
+    outputs = at_end(0) if charged else lined_up(units.values, np.nan)
+    judges = tuple(scores[first_rows] for scores in rows.judges)
+    kept = np.asarray(~np.isnan(judges or outputs).any(axis=0) | (spec.missing != "drop"))
     gaps = sum(int(np.isnan(column).sum()) for column in rows.judges or rows.outputs)
-    weights = None if rows.weights is None else MEAN.reduce(rows.weights, questions)
-    return replace(
-        Rows(
-            outputs=tuple(lows),
-            highs=tuple(highs) if spec.missing == "worst" and not judges else (),
-            judges=tuple(scores for matrix in judges for scores in matrix),
-            groups=rows.groups and _joined_groups(rows.groups, questions),
-            strata=rows.strata and _separate_strata(rows.strata, questions, str(spec.strata)),
-            weights=weights,
-            place=lambda row, column: rows.place(int(first_rows[row]), column),
-        )[kept],
-        missing=int(absent.sum()) + gaps + units.undecided,
+    by_question = Rows(
+        outputs=outputs,
+        highs=at_end(1) if charged else (),
+        judges=judges,
+        groups=rows.groups and _joined_groups(rows.groups, questions),
+        strata=strata,
+        weights=None if rows.weights is None else MEAN.reduce(rows.weights, questions),
+        place=lambda row, column: rows.place(int(first_rows[row]), column),
+        missing=int(absent.sum()) + gaps + units.undecided(),
         clipped=int(np.count_nonzero(np.bincount(questions, clipped)[kept])),
         binary=units.are_binary,
         attempts=units.words,
     )
+    return by_question[kept]
 
 
-def attempt_signs(rows: Rows) -> list[Sign]:
-    """The sign that attempts were stopped or added for their results, judged within each task."""
-    asked = rows.asked
-    if asked is None:
+def odd_one(codes: Ints, questions: Ints) -> int | None:
+    """A row whose code differs from that of another row of its question. -1 differs from none."""
+    largest = np.full(questions.max() + 1, -1)
+    np.maximum.at(largest, questions, codes)
+    differs = (largest[questions] != codes) & (codes >= 0)
+    return int(differs.argmax()) if differs.any() else None
+
+
+def attempt_signs(rows: Rows, *, dropping: bool = False) -> list[Sign]:
+    """The sign that attempts were stopped or added for their results, judged within each task.
+
+    When gaps are being dropped, an attempt without a value is one that was not made.
+    """
+    if (asked := rows.asked) is None:
         return []
-    units, first = combinations([asked.unit])
-    made, means = np.bincount(units), MEAN.reduce(rows.outputs[0], units)
-    tasks = combinations([asked.model.codes[first], asked.task[first]])[0]
-    if made.min() == made.max() or not (known := ~np.isnan(means)).any():
+    values, (units, first) = rows.outputs[0], combinations([asked.unit])
+    if isinstance(rows.target, Labels):
+        values = np.where(values.gaps, np.nan, rows.target.array() != values.array())
+    elif rows.target is not None:
+        values = np.abs(rows.target - values)
+    made, means = np.bincount(units, ~(np.isnan(values) & dropping)), MEAN.reduce(values, units)
+    if (known := ~np.isnan(means)).sum() < 8:
         return []
-    first_gaps, second_gaps = (
-        one[known] - MEAN.reduce(one[known], tasks[known])[tasks[known]]
-        for one in (1 / made, means)
-    )
-    spread = np.sqrt((first_gaps @ first_gaps) * (second_gaps @ second_gaps))
-    correlation = abs(first_gaps @ second_gaps) / spread if spread > 1e-9 else 0.0
-    exact = correlation > 0.9 and known.sum() >= 8
-    return [_UNEVEN] if exact or correlation * np.sqrt(known.sum()) > _SURPRISE else []
+    tasks = combinations([asked.model.codes[first], asked.task[first]])[0][known]
+    weight, result = (x - MEAN.reduce(x, tasks)[tasks] for x in (1 / made[known], means[known]))
+    spread = np.sqrt((weight @ weight) * (result @ result))
+    correlation = abs(weight @ result) / spread if spread > 1e-9 else 0.0
+    return [_UNEVEN] if correlation > min(0.9, _SURPRISE / np.sqrt(known.sum())) else []
 
 
 class _Units:
@@ -88,117 +112,80 @@ class _Units:
     def __init__(self, rows: Rows, asked: Asked, cells: Ints, spec: Spec) -> None:
         self._rows, self._spec, self._rules = rows, spec, asked.rules
         self._units, self._first = combinations([asked.unit])
-        self._cells, self._rule = cells[self._first], asked.rule[self._first]
-        self._made = np.bincount(self._units)
-        self._limits, self._side = spec.row_range, spec.side
-        self._ways = list(zip(*(one.tolist() for one in self._distinct_ways()), strict=True))
-        self._refuse_unlike_rules(asked.question[self._first])
-        self.undecided = 0
-        self.ends: list[int | None] = [None, None]
-        if spec.missing == "worst" and not spec.judge:
-            self.ends = [0, 1]
-        self._known: dict[int | None, Floats] = {}
+        self._rule, self._made = asked.rule[self._first], np.bincount(self._units)
+        self.cells = cells[self._first]
+        self.values = [self.reduced(values) for values in rows.outputs]
+        way, firsts = combinations([self._rule, self._made])
+        ways = [(self._rules[self._rule[unit]], int(self._made[unit])) for unit in firsts]
+        self._repeated = bool(np.bincount(self.cells).max() > 1)
+        self.are_binary = not self._repeated and all(r.is_binary(n, rows.binary) for r, n in ways)
+        # A question's value must mean the same for every model and in every run.
+        words = [rule.words(n, n, spec.side) if rule != MEAN else "" for rule, n in ways]
+        meanings = Labels.named(way, [text or "the mean" for text in words])
+        if (unit := odd_one(meanings.codes, asked.question[self._first])) is not None:
+            raise InputError(
+                f"{self._place(unit)}: the runs of this question differ in their rule, which may "
+                f"be {listing(meanings.names.tolist())}. Choose one for all that holds for any "
+                "number of attempts: --attempts mean, pass@K or all-of-K."
+            )
 
-    def by_question(self, end: int | None, absent: Bools) -> Floats:
-        """Models by questions, with what is missing at that end of the range, or else NaN."""
-        if end not in self._known:
-            fill = np.nan if end is None else self._spec.value_range[end]
-            reduced = (self._reduced(values, end, fill) for values in self._rows.outputs)
-            matrices = (_by_cell(values, self._cells, absent.shape) for values in reduced)
-            self._known[end] = np.vstack([np.where(absent, fill, one) for one in matrices])
-        return self._known[end]
+    def reduced(self, values: Floats) -> Floats:
+        """Each unit's value, or NaN if its rule gives none."""
+        spec, reduced = self._spec, np.full(len(self._made), np.nan)
+        for at, rule in enumerate(self._rules):
+            ruled = self._rule == at
+            attempts, units = ruled[self._units], (np.cumsum(ruled) - 1)[self._units]
+            reduced[ruled] = rule.reduce(
+                values[attempts], units[attempts], spec.row_range, spec.side
+            )
+        return reduced
 
-    @property
-    def are_binary(self) -> bool:
-        """Whether each question's value is 0 or 1 by definition."""
-        single = np.bincount(self._cells).max() == 1
-        each = (self._rules[rule].is_binary(made, self._rows.binary) for rule, made in self._ways)
-        return bool(single and all(each))
+    def undecided(self) -> int:
+        """How many values are missing for too few attempts, or for want of a majority."""
+        complete = [np.bincount(self._units, np.isnan(v)) == 0 for v in self._rows.outputs]
+        if not (units := np.nonzero(np.isnan(self.values) & complete)[1]).size:
+            return 0
+        rule, made = self._rules[self._rule[units[0]]], self._made[units[0]]
+        if self._spec.missing != "refuse" and self._made.max() >= rule.k:
+            return len(units)
+        text = f"no value has a majority of the {made:,} attempts"
+        if made < rule.k:
+            text = f"{rule.name} needs {rule.k:,} attempts at each question, and this has {made:,}"
+        text = (
+            f"{self._place(units[0])}: {text}. Choose another --attempts. If only some questions "
+            "are so, count them as the worst (--missing worst), or drop them (--missing drop)."
+        )
+        raise SignError((Sign("undecided-attempts", text, remedy=("--missing", "worst")),))
 
     @property
     def words(self) -> str:
         """Such as "all of 4 attempts". Empty if each question has one."""
-        words = []
-        for at, rule in enumerate(self._rules):
-            if (own := self._rule == at).any():
-                made = self._made[own]
-                made = np.bincount(self._cells[own], made) if rule == MEAN else made
-                words.append(rule.words(int(made[made > 0].min()), int(made.max()), self._side))
-        if len(words := list(dict.fromkeys(words))) > 1:
-            return f"as its log has it ({' or '.join(one or '1 attempt' for one in words)})"
-        repeated = np.bincount(self._cells).max() > 1 and MEAN not in self._rules
-        return ", ".join(filter(None, [*words, "averaged over its runs" if repeated else ""]))
-
-    def _distinct_ways(self) -> tuple[Ints, Ints]:
-        self._way, first = combinations([self._rule, self._made])
-        return self._rule[first], self._made[first]
-
-    def _refuse_unlike_rules(self, questions: Ints) -> None:
-        """A question's value must mean the same for every model and in every run."""
-        rules = [(self._rules[rule], made) for rule, made in self._ways]
-        words = ["" if rule == MEAN else rule.words(made, made, self._side) for rule, made in rules]
-        meanings = Labels.named(self._way, [text or "the mean" for text in words])
-        first = np.zeros(questions.max() + 1, dtype=np.int64)
-        first[questions] = meanings.codes
-        if (unlike := first[questions] != meanings.codes).any():
-            unit = int(unlike.argmax())
-            ours, theirs = meanings.names[[meanings.codes[unit], first[questions[unit]]]]
-            raise InputError(
-                f"{self._place(unit)}: one run takes {ours}, and another {theirs}. Choose a rule "
-                "for all that holds for any number of attempts: --attempts mean, pass@K or "
-                "all-of-K."
-            )
-
-    def _reduced(self, values: Floats, end: int | None, fill: float) -> Floats:
-        """Each unit's value."""
-        gaps = np.isnan(values)
-        values = values if end is None else np.where(gaps, self._limits[end], values)
-        reduced = np.full(len(self._made), np.nan)
-        for at, rule in enumerate(self._rules):
-            if (own := self._rule == at).any():
-                attempts, units = own[self._units], np.cumsum(own) - 1
-                reduced[own] = rule.reduce(
-                    values[attempts], units[self._units[attempts]], self._limits, self._side
-                )
-        undecided = np.isnan(reduced) & (np.bincount(self._units, gaps) == 0)
-        if undecided.any():
-            unit = int(undecided.argmax())
-            rule = self._rules[self._rule[unit]]
-            if self._spec.missing == "refuse" or self._made.max() < rule.k:
-                raise _undecided(self._place(unit), rule, int(self._made[unit]))
-        self.undecided += 0 if end else int(undecided.sum())
-        return np.where(np.isnan(reduced), fill, reduced)
+        words = {}
+        for at in np.unique(self._rule):
+            rule, made = self._rules[at], self._made[self._rule == at]
+            made = np.bincount(self.cells[self._rule == at], made) if rule == MEAN else made
+            words[rule.words(int(made[made > 0].min()), int(made.max()), self._spec.side)] = rule
+        if len(words) > 1:
+            return f"as its log has it ({' or '.join(text or '1 attempt' for text in words)})"
+        averaged = self._repeated and MEAN not in words.values()
+        return ", ".join(filter(None, [*words, "averaged over its runs" * averaged]))
 
     def _place(self, unit: int) -> str:
         return self._rows.place(int(self._first[unit]), self._spec.value_columns[0])
 
 
-def _by_cell(values: Floats, cells: Ints, shape: tuple[int, ...]) -> Floats:
+def _by_cell(values: Floats, cells: Ints, shape: tuple[int, int]) -> Floats:
     """The mean of each cell's known values, as models by questions."""
-    means = MEAN.reduce(values, cells)
-    return np.pad(means, (0, int(np.prod(shape)) - len(means)), constant_values=np.nan).reshape(
-        shape
-    )
+    means = np.full(shape, np.nan)
+    means.flat[: cells.max() + 1] = MEAN.reduce(values, cells)
+    return means
 
 
-def _undecided(place: str, rule: Reducer, made: int) -> InputError:
-    if made < rule.k:
-        return InputError(
-            f"{place}: {rule.name} needs {rule.k:,} attempts at each question, and this has "
-            f"{made:,}. Run more attempts, or choose a smaller number. If only some questions "
-            "have too few, pass --missing worst or --missing drop."
-        )
-    return InputError(
-        f"{place}: no value has a majority of the {made:,} attempts. Count such questions as the "
-        "worst (--missing worst), or drop them and narrow the claim (--missing drop)."
-    )
-
-
-def _lacking(rows: Rows, asked: Asked, absent: Bools, first_rows: Ints, spec: Spec) -> InputError:
+def _lacking(rows: Rows, models: Labels, absent: Bools, first_rows: Ints) -> InputError:
     texts = [
         f"{name!r} lacks {lacks.sum():,} of the {len(lacks):,} questions, or has them under fewer "
-        f"tasks, such as that of {rows.place(int(first_rows[lacks.argmax()]), '')}."
-        for name, lacks in zip(asked.model.names, absent, strict=True)
+        f"or other tasks, such as that of {rows.place(int(first_rows[lacks.argmax()]), '')}."
+        for name, lacks in zip(models.names, absent, strict=True)
         if lacks.any()
     ]
     more = f" So do {len(texts) - 2:,} more." if len(texts) > 2 else ""
@@ -240,22 +227,24 @@ def _joined_groups(groups: Labels, questions: Ints) -> Labels:
     return _of_questions(codes, asked, groups, questions)
 
 
-def _separate_strata(strata: Labels, questions: Ints, column: str) -> Labels:
-    """Each question's stratum. Strata with the same questions become one, and any other question
-    that several share counts in the first by name."""
+def _separate_strata(strata: Labels, questions: Ints, column: str) -> tuple[Labels, Bools]:
+    """Each question's stratum, and the rows that count in it.
+
+    Strata with the same questions, such as two prompts, become one. Any other question that several
+    share counts in the first by name, and only with its rows there.
+    """
     codes, asked = _memberships(strata, questions)
     starts = np.flatnonzero(np.diff(codes, prepend=-1))
-    families: dict[bytes, int] = {}
-    for code, own in zip(codes[starts], np.split(asked, starts[1:]), strict=False):
-        families.setdefault(own.tobytes(), code)
-    leading = np.isin(codes, list(families.values()))
-    codes, asked = codes[leading], asked[leading]
+    family, founders = np.full(len(strata.names), -1), dict[bytes, int]()
+    for code, members in zip(codes[starts], np.split(asked, starts[1:]), strict=False):
+        family[code] = founders.setdefault(members.tobytes(), code)
     first = np.unique(asked, return_index=True)[1]
-    before, after = (np.bincount(one, minlength=len(strata.names)) for one in (codes, codes[first]))
-    if (thin := 2 * after < before).any():
+    before, after = (np.bincount(c, minlength=len(family)) for c in (codes, codes[first]))
+    if thin := [code for code in founders.values() if 2 * after[code] < before[code]]:
         raise InputError(
-            f"Most questions of {strata.names[thin.argmax()]!r} also have another value of "
-            f"{column!r}, so the strata are not independent. Leave --strata out, or select strata "
-            "with --where. If a table's ids start again in each, name both columns with --on."
+            f"Most questions of {strata.names[thin[0]]!r} also have another value of {column!r}, "
+            "so the strata are not independent. Leave --strata out, or select strata with --where. "
+            "If a table's ids start again in each, name both columns with --on."
         )
-    return _of_questions(codes[first], asked[first], strata, questions)
+    chosen = _of_questions(codes[first], asked[first], strata, questions)
+    return chosen, strata.gaps | (np.append(family, -1)[strata.codes] == chosen.codes[questions])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, count, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,24 @@ _THREADED_BYTES = 2**28  # A larger partition is a file that may have to be held
 
 def read_options(spec: Spec) -> ReadOptions:
     """How the spec's files are read."""
-    given = {
-        one.name: getattr(spec, one.name) for one in fields(ReadOptions) if hasattr(spec, one.name)
-    }
+    names = (option.name for option in fields(ReadOptions) if hasattr(spec, option.name))
+    given = {name: getattr(spec, name) for name in names}
     return ReadOptions(**given, keep_empty_rows=spec.missing != "refuse")
 
 
-def file_source(paths: Sequence[str], spec: Spec) -> Source:
-    """The source for files, folders and patterns. With ``spec.sides``, they hold every side's."""
+def file_source(paths: Sequence[str], spec: Spec, *, replay: bool = False) -> Source:
+    """The source for files, folders and patterns.
+
+    To ``replay`` a stored spec, which knows the files of each side, give them all in their order.
+    """
+    if sum(map(bool, [spec.loss_columns, spec.score_columns, spec.target or spec.predictions])) > 1:
+        raise InputError(
+            "Name the values in exactly one way: --score-column, --loss-column, or --target with "
+            "--prediction."
+        )
     if spec.attempts is not None:
         spec = replace(spec, attempts=Reducer.named(spec.attempts).name)
-    paths, spec = _with_sides(paths, spec)
+    paths, spec = (paths, spec) if replay else _with_sides(paths, spec)
     partitions = open_partitions(paths, read_options(spec))
     leading = next(filter(None, (list(islice(part.tables(), 2)) for part in partitions)), None)
     if leading is None:
@@ -54,9 +61,12 @@ def file_source(paths: Sequence[str], spec: Spec) -> Source:
     held = leading if len(partitions) == len(leading) == 1 else None
     sample = _sample(partitions, leading, spec)
     pooled = sample is not None and task_column(sample.selected, spec) is not None
+    files = dict.fromkeys(Path(part.path) for part in partitions)
+    folders = tuple("/".join(name for name in file.parent.parts if "=" in name) for file in files)
+    counts_copies = spec.groups is None or spec.max_group_size is not None
     return Source(
         spec=spec,
-        subject=replace(subject_of(spec), pooled=pooled),
+        subject=replace(subject_of(spec), pooled=pooled, folders=folders if counts_copies else ()),
         reduce=partial(_reduced, partitions, held, leading[0].names),
         sample=sample,
         whole=held is not None,
@@ -71,15 +81,17 @@ def must_be_whole(head: Table, spec: Spec) -> bool:
 
 def _with_sides(paths: Sequence[str], spec: Spec) -> tuple[list[str], Spec]:
     """All the paths, and the name and the number of files of each side that has a role."""
-    if spec.sides:
-        return list(paths), spec
+    two_columns, two_paths = len(spec.value_columns) == 2, len(paths) == 2 and not spec.model_column
+    if spec.baseline and (two_columns or two_paths):
+        raise InputError(
+            "Of two columns or paths, the second is the baseline. Leave --baseline out."
+        )
     sides = [list(paths), [spec.truth]] if spec.truth else []
-    if spec.job == "compare" and len(spec.value_columns) != 2:
-        given = paths if len(paths) == 2 or Path(paths[0]).is_dir() else expand(paths)
-        sides = [[path] for path in given] if len(given) == 2 else []
+    if spec.job == "compare" and two_paths and not two_columns:
+        sides = [[path] for path in paths]
     counted = tuple((Path(side[0]).absolute().name, len(expand(side))) for side in sides)
     spec = replace(spec, sides=counted, truth=spec.truth and Path(spec.truth).name)
-    return [path for side in sides for path in side] or list(paths), spec
+    return list(chain(*sides) if sides else paths), spec
 
 
 def _whole_tables(partitions: Sequence[Partition], leading: Sequence[Table]) -> list[Table]:
@@ -118,11 +130,8 @@ def _reduced(
     named = [spec.target, *spec.value_columns, *spec.design_columns, *columns_in(spec.by, names)]
     columns = list(dict.fromkeys(filter(None, [*named, *selecting])))
     numbers = [] if selecting or spec.predictions else spec.value_columns
-    starts = [
-        part is partitions[0] or part.path != before.path
-        for before, part in zip([partitions[0], *partitions], partitions, strict=False)
-    ]
-    shares = list(zip(partitions, starts, strict=True))
+    firsts = {part.path: part for part in partitions[::-1]}
+    shares = [(part, part is firsts[part.path]) for part in partitions]
     read = partial(_read, work, spec.where, columns, numbers, None if spec.scheduler else held)
     total = sum(part.size for part in partitions) if len(partitions) > 1 else None
     with progress("Reading", total) as advance:
@@ -155,20 +164,15 @@ def _read(
     held: Iterable[Table] | None,
     share: tuple[Partition, bool],
 ) -> Any:
+    """What ``work`` makes of one partition. The chunk that begins a file gives its record."""
     partition, begins_file = share
 
-    def chunks() -> Iterator[Chunk]:
-        for at, table in enumerate(held or partition.tables(columns, numbers)):
-            if table.log is not None:
-                raise InputError(
-                    f"{table.source.name} is an evaluation log and the first file is not. Give "
-                    "files of one kind."
-                )
-            first = begins_file and not at
-            yield Chunk(table, where, identify=partial(_record, partition) if first else list)
+    def of_table(at: int, table: Table) -> Any:
+        if table.log is not None:
+            raise InputError(f"Only some files are logs, as {partition.path} is. Give one kind.")
+        files = [partition] if begins_file and not at else []
+        return work(
+            Chunk(table, where, identify=lambda: [DataFile.of(f.path, f.sha256) for f in files])
+        )
 
-    return merged_in_turn(map(work, chunks()))
-
-
-def _record(partition: Partition) -> list[DataFile]:
-    return [DataFile.of(partition.path, partition.sha256)]
+    return merged_in_turn(map(of_table, count(), held or partition.tables(columns, numbers)))

@@ -1,5 +1,6 @@
 """Holding a spec to a table: the exact names of its columns, and the words for its values."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,15 @@ from pacbayes._load.source import CROSS, Columns, Subject, class_named, conditio
 from pacbayes._metrics import canonical
 
 LOSSES = ("absolute", "squared", "pinball", "zero-one", "brier", "log")
+_ONE_RECORD = (
+    "But there is a single record, which looks like a summary. Give a file with a record for each "
+    "question, or name their list with --records KEY."
+)
+_TRUTH = re.compile(r"label|target|gold|(ground.?)?truth|y(.?true)?|actual|expected")
+_SUMMARY = re.compile(r"(macro|micro|weighted)?.?(average|avg|mean|median|total|overall|sum|std)s?")
+_OTHER = re.compile(
+    r"best|worst|min|max|count|n|answer|difficulty|level|weight|(.*[\W_])?(tokens?|length|seconds)"
+)
 
 
 def with_exact_names(spec: Spec, table: Columns) -> Spec:
@@ -30,29 +40,19 @@ def with_exact_names(spec: Spec, table: Columns) -> Spec:
 
 def resolved(spec: Spec, table: Columns) -> Spec:
     """The spec with exact names, once it is clear that they say what to measure."""
-    ways = [spec.loss_columns, spec.score_columns, spec.target or spec.predictions]
-    if sum(map(bool, ways)) != 1 or bool(spec.target) != bool(spec.predictions):
+    if not spec.value_columns or bool(spec.target) != bool(spec.predictions):
         loss = "" if spec.job == "audit" else " --loss NAME"
-        summary = (
-            " But there is a single record, which looks like a summary. Give a file with a record "
-            "for each question, or name their list with --records KEY."
-        )
+        hint = f"The columns are: {listing(table.names)}." if len(table) > 1 else _ONE_RECORD
         raise InputError(
-            f"Say what to {spec.job}, in exactly one way: --score-column COL (higher is better), "
-            f"--loss-column COL (lower is better), or --target COL --prediction COL{loss}. The "
-            f"columns are: {listing(table.names)}.{summary if len(table) == 1 else ''}"
+            f"Say what to {spec.job}: --score-column COL (higher is better), --loss-column COL "
+            f"(lower is better), or --target COL --prediction COL{loss}. {hint}"
         )
     spec = with_exact_names(spec, table)
-    roles = [
-        *spec.value_columns,
-        *filter(None, [spec.target, spec.model_column]),
-        *spec.design_columns,
-    ]
-    if repeated := [name for name in roles if roles.count(name) > 1]:
+    roles = [*spec.value_columns, spec.target, spec.model_column, *spec.design_columns]
+    if repeated := [name for name in roles if name and roles.count(name) > 1]:
         raise InputError(f"Column {repeated[0]!r} is named twice. Give each column one role.")
-    if spec.policy and {spec.weights, *spec.value_columns} & {
-        condition_in(c)[0] for c in spec.where
-    }:
+    selecting = {condition_in(text)[0] for text in spec.where}
+    if spec.policy and selecting & {spec.weights, *spec.value_columns}:
         raise InputError(
             "--where selects rows by their weight or their value, after which a policy's weights "
             "do not average 1. Keep those rows, even the ones with a weight of 0."
@@ -114,13 +114,10 @@ def _with_loss(spec: Spec) -> Spec:
             f"--loss {spec.loss} is no mean loss over all rows. Use pacbayes audit --metric "
             f"{spec.loss}, or one of: {', '.join(LOSSES)}."
         )
-    if metric.takes != "numbers" and spec.range not in (None, (0, 1)):
-        raise InputError(f"--loss {spec.loss} takes {metric.takes}. Leave --range out.")
     if metric.takes == "classes":
         return replace(spec, kind="classes", range=None)
-    return replace(
-        spec, kind="numbers", range=spec.range if metric.takes == "numbers" else (0.0, 1.0)
-    )
+    limits = spec.range if metric.takes == "numbers" else (0.0, 1.0)
+    return replace(spec, kind="numbers", range=limits)
 
 
 def range_required(table: Columns, column: str) -> InputError:
@@ -134,3 +131,16 @@ def range_required(table: Columns, column: str) -> InputError:
         "value, and one such value moves the mean past a bound that ignores it. Declare the "
         "limits that every possible value keeps to, such as the ends of the scale."
     )
+
+
+def names_the_truth(name: str) -> bool:
+    return bool(_TRUTH.fullmatch(name.strip().lower()))
+
+
+def is_summary(name: object) -> bool:
+    return bool(_SUMMARY.fullmatch(re.sub(r"[\W_]+score$|\W+$", "", str(name).strip().lower())))
+
+
+def is_no_model(name: str) -> bool:
+    """Whether a name is that of the truth, of a summary of the models, or of a fact about a row."""
+    return names_the_truth(name) or is_summary(name) or bool(_OTHER.fullmatch(name.strip().lower()))

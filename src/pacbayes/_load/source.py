@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,33 +17,16 @@ from pacbayes._errors import InputError, listing
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._remarks import Remark, Sign
 
+if TYPE_CHECKING:
+    from pacbayes._load.combined import Combined
+    from pacbayes._read import Table
+
+# Rows with named columns, which take their type when they are asked for.
+Columns: TypeAlias = "Table | Combined"
+
 CROSS = " & "  # Between the columns of a subgroup that is cut by several.
 _CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=)\s*(.+?)\s*", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_Summary = TypeVar("_Summary")
-
-
-class Columns(Protocol):
-    """Rows with named columns, which take their type when they are asked for: see `_read.Table`."""
-
-    @property
-    def names(self) -> Sequence[str]: ...
-    @property
-    def notes(self) -> Sequence[Remark]: ...
-    @property
-    def signs(self) -> Sequence[Sign]: ...
-    def __len__(self) -> int: ...
-    def resolve(self, col: str) -> str: ...
-    def take(self, rows: Any) -> Self: ...
-    def cell(self, row_index: int, name: str) -> str: ...
-    def coded(self, name: str, *, classes: bool = False) -> Labels: ...
-    def is_binary(self, name: str) -> bool: ...
-    def precision(self, name: str) -> type[np.floating]: ...
-    def series(self, name: str) -> Any: ...
-    def typed(self, name: str) -> Any: ...
-    def numbers(
-        self, name: str, high: float = 1.0, low: float | None = None, *, is_loss: bool = False
-    ) -> Floats: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +35,10 @@ class Subject:
 
     ``models`` has a name for each model, which is the user's if it ``is_named``. ``questions`` says
     that the observations are a benchmark's, and ``pooled`` that they come from several tasks.
-    ``wanted`` has the scores that were sought in logs, each of which gave the first that it has. A
-    learner that kept the rows back itself says in ``declared`` and ``checked`` how it did.
+    ``wanted`` has the columns that were sought, where the spec has only those that were taken. If a
+    copy of a file would count again, ``folders`` has each file's folders that are columns, such as
+    year=2024. A learner that kept the rows back itself says in ``declared`` and ``checked`` how it
+    did.
     """
 
     models: tuple[str, ...] = ("",)
@@ -68,6 +53,7 @@ class Subject:
     needed: str = ""
     asides: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
     declared: Sequence[Remark] | None = None
     checked: Sequence[Remark] = ()
 
@@ -109,6 +95,11 @@ class Source:
     whole: bool = True
     remarks: Sequence[Remark] = ()
     class_order: str = ""
+
+    @classmethod
+    def of(cls, chunk: Chunk, spec: Spec, subject: Subject, **more: Any) -> "Source":
+        """The source of one chunk."""
+        return cls(spec=spec, subject=subject, reduce=lambda _, work: work(chunk), **more)
 
 
 def rows_of(chunk: Chunk, spec: Spec) -> Rows:

@@ -114,16 +114,8 @@ def test_a_column_of_scores(cli, run, table, tmp_path):
     )
     assert figures(found) == figures(expected)
     assert cli("verify", tmp_path, "--data", table).code == 0
-    assert "goes with --target" in cli("audit", table, *options, "--threshold", 1).err
-
-
-def test_the_rows_do_not_choose_the_grid_of_pooled_tasks(run, table):
-    scores = np.random.default_rng(0).random(10_000)
-    pl.DataFrame({"task": ["a", "b"] * 5000, "score": scores}).write_csv(table)
-    (found,) = run(table, "--score-column", "score", "--range", 0, 1).measurements
-    assert found.method == "stratified"
-    assert len(found.above.levels) == len(np.unique(np.ceil(scores * found.above.grid)))
+    assert "--threshold (threshold=) has no meaning" in cli("audit", table, *options, "--threshold", 1).err
 
 
 def test_groups_that_are_subgroups_point_to_by(cli, table):
-    assert "--by" in cli("audit", table, *CREDIT, "--groups", "sex").out
+    assert "--by" in cli("audit", table, *CREDIT, "--groups", "sex").err

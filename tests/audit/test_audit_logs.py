@@ -72,7 +72,7 @@ def test_reducers_metadata_and_gaps(agree, run, tmp_path):
     assert "all of 2 attempts" in agree(path)["population"]["observation"]
     for options in ([], ["--attempts", "pass@2"], ["--groups", "metadata.page"]):
         agree(path, *options, by="metadata.level", subgroup="hard")
-    assert "differs between the attempts" in run("audit", path, "--by", "attempt")
+    assert "needs 2 attempts at each question" in run("audit", path, "--by", "attempt")
     assert "several times" in run("audit", path, "--target", "target", "--prediction", "match")
     path.write_text(json.dumps(inspect_log([*FIRST, None], planned=110, sample=sample)))
     assert agree(path, "--missing", "worst")["n"] == 110
@@ -96,6 +96,6 @@ def test_a_judge(run, tmp_path):
         return {"scores": judge | human, "metadata": {"level": number % 3}}
 
     (path := tmp_path / "log.json").write_text(json.dumps(inspect_log(SECOND, sample=sample)))
-    options = "--score-column", "human", "--judge-column", "judge", "--seed", 1
+    options = "--score-column", "human", "--judge-column", "judge"
     audit = run("audit", path, *options, "--by", "metadata.level", "--require", "score>=0.1")
     assert audit["claims"][0]["lower"] == pytest.approx(run("certify", path, *options)["bound"])

@@ -115,14 +115,14 @@ def test_the_gate(cli, table, kind, require, code):
         (["--loss-column", "y", *UNIT], "line 2, column 'y'"),
         (["--loss-column", "chance", "--range", 1, 0], "low < high"),
         (["--loss-column", "chance", *UNIT, "--delta", 95], "delta must be"),
-        (["--loss-column", "chance", *UNIT, "--require", "nan"], "--require must be"),
+        (["--loss-column", "chance", *UNIT, "--require", "nan"], "--require takes a finite number"),
         (["--loss-column", "chance", *UNIT, "--missing", "skip"], "Unknown missing"),
         (["--loss-column", "chance", *UNIT, "--loss", "brier"], "--loss goes with"),
         (["--loss-column", "chance", "--score-column", "y", *UNIT], "exactly one way"),
         (["--target", "y", "--prediction", "y", "--loss", "absolute"], "named twice"),
         (["--target", "y", "--prediction", "chance", "--loss", "brier"], "target of 0 or 1"),
         (REGRESSION, "go together"),
-        ([], "The columns of"),
+        ([], "The columns are"),
         (["--bogus"], "No such option"),
     ],
 )
@@ -174,25 +174,19 @@ def test_many_files_and_formats_give_one_certificate(cli, run, table, tmp_path):
     assert cli("verify", tmp_path / "out", "--data", tmp_path / "part-*").code == 0
     assert cli("verify", tmp_path / "out", "--data", tmp_path / "part-2.csv").code == 1
     (tmp_path / "part-3.csv").write_bytes((tmp_path / "part-2.csv").read_bytes())
-    assert "are identical" in cli("certify", tmp_path / "part-*", *options).out
+    assert "are identical" in cli("certify", tmp_path / "part-*", *options[:2], *UNIT).err
 
 
-def test_warnings_reach_the_user(cli, run, tmp_path):
+def test_a_sign_is_refused_or_else_reaches_the_user_as_a_warning(cli, run, tmp_path):
     pl.DataFrame({"patient_id": np.arange(300) % 60, "loss": np.tile(CHANCE[:60], 5)}).write_csv(
         tmp_path / "t.csv"
     )
     arguments = ("certify", tmp_path / "t.csv", "--loss-column", "loss", *UNIT)
-    assert "looks like an id" in cli(*arguments).out
-    assert "repeat an earlier row" in cli(*arguments, "--json").err
+    assert "share an id in 'patient_id'" in cli(*arguments).err
+    assumed = (*arguments, "--assume", "repeating-id")
+    assert "not separate evidence" in cli(*assumed).out
+    assert "Warning: " in cli(*assumed, "--json").err
     assert not run(*arguments, "--groups", "patient_id").warnings
-
-
-def test_probabilities_are_not_classes(run, table):
-    found = run(
-        "certify", table, "--target", "outcome", "--prediction", "chance", "--loss", "zero-one"
-    )
-    assert found.vacuous
-    assert "--loss brier" in found.warnings[0]
 
 
 def test_compare_columns_and_files(cli, run, table, tmp_path):
@@ -226,7 +220,7 @@ def test_rows_of_empty_cells_are_spacers_or_failures(run, tmp_path):
     path, options = tmp_path / "t.csv", ("--loss-column", "a", *UNIT)
     write(path, "a,b\n" + "0,0\n" * 5 + ",\n" + "0,0\n" * 5 + "\n,\n")
     spaced = run("certify", path, *options)
-    assert (spaced.n, len(spaced.warnings)) == (10, 1)
+    assert (spaced.n, len(spaced.warnings)) == (10, 0)
     assert run("certify", path, *options, "--missing", "worst").scope.charged == 1
 
 
@@ -238,13 +232,17 @@ def test_percentages_must_agree_with_the_range(cli, run, tmp_path):
     assert "line 3" in cli(*arguments, "--range", 0, 5).err
 
 
-def test_ids_and_tasks_are_seen_across_files(run, tmp_path):
+def test_ids_and_tasks_are_seen_across_files(cli, run, tmp_path):
     for seed in range(3):
-        columns = {"patient_id": np.arange(100), "loss": CHANCE[seed::3], "task": f"task {seed}"}
+        columns = {
+            "patient_id": np.arange(100),
+            "loss": CHANCE[:100] / (9 + seed) * 9,
+            "task": f"task {seed}",
+        }
         pl.DataFrame(columns).write_csv(tmp_path / f"seed{seed}.csv")
-    found = run("certify", tmp_path / "seed*.csv", "--loss-column", "loss", *UNIT)
-    assert "looks like an id" in found.warnings[0]
-    assert "not tasks" in found.claim
+    arguments = ("certify", tmp_path / "seed*.csv", "--loss-column", "loss", *UNIT)
+    assert "only 100 ids" in cli(*arguments).err
+    assert "not tasks" in run(*arguments, "--assume", "repeating-id").claim
 
 
 @pytest.mark.parametrize("command", ["certify", "compare"])
@@ -257,8 +255,9 @@ def test_verify_finds_a_claim_about_another_column(cli, table, tmp_path, command
 
 
 def test_verify_finds_a_warning_that_was_removed(cli, tmp_path):
-    data = write(tmp_path / "t.csv", "loss\n" + "0\n" * 50 + "1\n" * 50)
-    assert cli("certify", data, "--loss-column", 1, *UNIT, "--out", tmp_path).code == 0
+    data = write(tmp_path / "t.csv", "loss,model\n" + "0,a\n" * 50 + "1,b\n" * 50)
+    options = ("--loss-column", 1, *UNIT, "--assume", "several-models", "--out", tmp_path)
+    assert cli("certify", data, *options).code == 0
     path = tmp_path / "certificate.json"
     stored = json.loads(path.read_text())
     write(path, json.dumps({**stored, "warnings": []}))

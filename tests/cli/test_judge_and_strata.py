@@ -36,40 +36,44 @@ def test_a_judged_certificate_is_stored_reported_and_verified(cli, frame, tmp_pa
         judge=frame["judge"],
         loss_range=(1, 5),
         side=found.side,
-        seed=found.provenance.seed,
     )
     assert again.evidence == found.evidence
 
 
-def test_the_labels_alone_verify_too(cli, frame, tmp_path):
+def test_a_judge_with_few_rows_of_its_own_verifies_too(cli, frame, tmp_path):
     frame.tail(220).write_csv(table := tmp_path / "t.csv")
     result = cli("certify", table, "--score-column", "human", *JUDGED, "--out", tmp_path / "out")
-    assert "labels alone" in result.err
+    assert "people labelled 200 of 220 rows" in result.out
     assert cli("verify", tmp_path / "out", "--data", table).code == 0
 
 
 def test_other_designs_are_refused_by_name(cli, frame, tmp_path):
     frame.write_csv(table := tmp_path / "t.csv")
     human = ("--score-column", "human")
-    for name, command, arguments in [
-        ("groups", "certify", (*human, "--groups", "part")),
-        ("strata", "certify", (*human, "--strata", "part")),
-        ("several candidates", "certify", (*human, "--score-column", "id")),
-        ("--target", "certify", ("--target", "human", "--prediction", "id", "--loss", "absolute")),
-        ("compare", "compare", (*human, "--score-column", "id")),
+    for words, command, arguments in [
+        ("combined with --groups", "certify", (*human, "--groups", "part")),
+        ("combined with --strata", "certify", (*human, "--strata", "part")),
+        ("takes one column", "certify", (*human, "--score-column", "id")),
+        (
+            "with --target",
+            "certify",
+            ("--target", "human", "--prediction", "id", "--loss", "absolute"),
+        ),
+        ("No such option", "compare", (*human, "--score-column", "id")),
     ]:
         result = cli(command, table, *arguments, *JUDGED)
-        assert (result.code, f"combined with {name}" in result.err) == (2, True)
-    assert "--judge-column" in cli("certify", table, *human, "--range", 1, 5, "--seed", 1).err
+        assert (result.code, words in result.err) == (2, True)
 
 
-def test_a_judge_on_pooled_tasks_is_warned_of(cli, frame, tmp_path):
+def test_a_judge_on_pooled_tasks_says_what_it_weighs(cli, frame, tmp_path):
     frame.rename({"part": "task"}).write_csv(table := tmp_path / "t.csv")
     result = cli("certify", table, "--score-column", "human", *JUDGED, "--strict")
-    assert (result.code, "several tasks" in result.out) == (1, True)
+    assert (result.code, "not tasks" in result.out) == (0, True)
 
 
-@pytest.mark.parametrize("design", [(), ("--strata", "task"), ("--strata", "part")])
+@pytest.mark.parametrize(
+    "design", [("--method", "stratified"), ("--strata", "task"), ("--strata", "part")]
+)
 def test_pooled_tasks_and_strata_come_near_gaffkes_bound_and_verify(cli, frame, tmp_path, design):
     table, out = tmp_path / "t.csv", tmp_path / "out"
     frame.with_columns(task=pl.col("id") % 4).write_csv(table)

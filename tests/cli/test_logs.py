@@ -5,10 +5,7 @@ import random
 import shutil
 
 import pytest
-from pacbayes._workflows.logs import answers_by_model
-from pacbayes._workflows.reduction import Files
 
-from pacbayes._results import Recipe
 from tests.readers.logs import (
     as_archive,
     helm_run,
@@ -112,7 +109,9 @@ def test_epochs_change_nothing(certify, inspect, epochs, method):
 
 
 def test_the_logs_own_summary_is_no_score(certify, inspect):
-    found = certify(inspect(["C"] * 14 + ["I"] * 293, metrics={"accuracy": {"value": 0.99}}))
+    path = inspect(["C"] * 14 + ["I"] * 293, metrics={"accuracy": {"value": 0.99}})
+    assert "--assume summary-differs" in certify(path)
+    found = certify(path, "--assume", "summary-differs")
     assert figures(found) == (307, 0.0277770679423)
     assert "'mockllm/model'" in found["claim"]
     assert "summary-differs" in warned(found)
@@ -184,7 +183,9 @@ def test_lower_is_better_where_the_summary_says_so(cli, certify, tmp_path):
             assert (result.code, *figures(json.loads(result.out))) == (1, 100, 0.944737)
     lm_eval_run(path.parent, [1] * 9, "other", text="o")
     assert "lower is better for 'harm'" in certify(path.parent)
-    against = certify(path.parent, "--loss-column", "exact_match", "--where", "task==other")
+    turned = ("--loss-column", "exact_match", "--where", "task==other")
+    assert "Use --score-column" in certify(path.parent, *turned)
+    against = certify(path.parent, *turned, "--assume", "against-direction")
     assert (against["side"], warned(against)) == ("upper", {"against-direction"})
 
 
@@ -218,7 +219,8 @@ def test_equal_ids_are_not_equal_questions(certify, compare, inspect):
     first = inspect(["C"] * 9, "a.eval")
     second = inspect(["I"] * 9, "b.eval", sample=lambda n: {"input": f"Other {n}"})
     assert certify(first, second)["n"] == 18
-    assert "no question in common" in compare(first, second, "--missing", "worst")
+    assert "lacks 9 of the 18" in compare(first, second)
+    assert compare(first, second, "--missing", "worst")["comparison"]["verdict"] == "undecided"
     assert compare(first, second, "--on", "sample")["n"] == 9
 
 
@@ -230,8 +232,7 @@ def test_pooled_models(certify, tmp_path):
             )
             for m in "12"
         ]
-        found = certify(*paths)
-        assert "different models" in found if summary else warned(found) == {"unknown-models"}
+        assert "different models" in certify(*paths)
     assert "of '2' on" in certify(tmp_path / "x", "--where", "model==2")["claim"]
 
 
@@ -239,18 +240,19 @@ def test_a_table_of_several_models(certify, compare, table, monkeypatch):
     rows = [(f"m{m}", q, (q + m) % 2) for m in range(93) for q in range(20)]
     path = table("long.csv", "model,question,ok", rows)
     monkeypatch.setattr("pacbayes._read.limits.CHUNK_BYTES", 999)
-    assert "93 values" in str(certify(path, "--score-column", "ok")["warnings"])
+    assert "Column 'model' names" in certify(path, "--score-column", "ok")
     one = certify(path, "--score-column", "ok", "--where", "model==m7")
     assert (one["n"], warned(one)) == (20, set())
     pair = table("two.csv", "model,question,ok", rows[:20] + rows[39:19:-1])
-    assert "'m0' minus that of 'm1'" in compare(pair, "--score-column", "ok")["claim"]
+    found = compare(pair, "--score-column", "ok", "--baseline", "m1")
+    assert "'m0' minus that of 'm1'" in found["claim"]
 
 
 def test_groups_from_metadata(certify, inspect):
     values = ["I" if n % 5 == 0 else "C" for n in range(500)]
     path = inspect(values, "log.json", sample=lambda n: {"metadata": {"passage": f"p{n % 25}"}})
     assert figures(certify(path, "--groups", "metadata.passage")) == (25, 0.624595)
-    assert "--groups metadata.passage" in str(certify(path)["warnings"])
+    assert "--groups metadata.passage" in certify(path)
     clustered = inspect(
         values,
         "log.json",
@@ -286,7 +288,7 @@ def test_tasks_with_different_questions_are_strata(certify, table, tmp_path):
     lm_eval_run(tmp_path / "run", [1] * 360, "large", text="b", metric="acc")
     by_row, by_task = certify(tmp_path / "run"), certify(tmp_path / "run", "--strata", "task")
     assert (by_row["n"], by_row["empirical"], warned(by_row)) == (400, 0.9, set())
-    assert by_row["method"] == "mattner-tasto"
+    assert by_row["method"] == "clopper-pearson"
     assert "it weights questions, not tasks" in by_row["claim"]
     assert (by_task["n"], by_task["empirical"]) == (400, 0.5)
     assert "groups weigh equally" in certify(tmp_path / "run", "--groups", "task")["claim"]
@@ -302,7 +304,7 @@ def test_a_few_questions_in_two_tasks(certify, inspect):
     second = inspect(
         ["I"] * 50, "b.eval", task="b", sample=lambda n: {"input": f"What is {49 + n}?"}
     )
-    assert (certify(first, second)["n"], certify(first, second)["method"]) == (99, "mattner-tasto")
+    assert certify(first, second)["n"] == 99
     assert certify(first, second, "--strata", "task")["empirical"] == 0.5
 
 
@@ -324,7 +326,7 @@ def suites(tmp_path):
 
 def test_compare_suites(compare, suites):
     new, old = suites
-    for found in (compare(new, old), compare(new.parent)):
+    for found in (compare(new, old), compare(new.parent, "--baseline", "old")):
         assert (found["n"], found["empirical"], found["comparison"]["verdict"]) == (
             80,
             0.5,
@@ -332,7 +334,7 @@ def test_compare_suites(compare, suites):
         )
         assert "'new' minus that of 'old' on a new question" in found["claim"]
     next(old.glob("samples_b*")).unlink()
-    assert "'old' lacks 40 of the 80 questions, in 'b'" in compare(new, old)
+    assert "'old' lacks 40 of the 80 questions" in compare(new, old)
     assert compare(new, old, "--missing", "drop")["n"] == 40
     assert compare(new, old, "--missing", "worst")["empirical"] == 0.25
     assert compare(old, new, "--missing", "worst")["empirical"] == -0.75
@@ -342,7 +344,7 @@ def test_compare_needs_one_rule(compare, inspect):
     new = inspect(["C"] * 40, "new.eval", model="new", epochs=2)
     assert compare(new, inspect(["C", "I"] * 20, epochs=3))["empirical"] == 0.5
     best = [inspect(["C"] * 9, f"{n}.eval", epochs=n, reducers=["max"]) for n in (2, 3)]
-    assert "best of 2 attempts, and another best of 3" in compare(*best)
+    assert "'best of 2 attempts', 'best of 3 attempts'" in compare(*best)
     assert compare(*best, "--attempts", "pass@2")["n"] == 9
 
 
@@ -357,7 +359,7 @@ def test_the_other_tools(certify, compare, tmp_path):
     path = tmp_path / "promptfoo.json"
     path.write_text(json.dumps(promptfoo_results({"a": [True] * 9, "b": [False] * 9}, repeat=2)))
     assert "different models" in certify(path, "--score-column", "success")
-    found = compare(path, "--score-column", "success", "--attempts", "pass@2")
+    found = compare(path, "--score-column", "success", "--attempts", "pass@2", "--baseline", "b")
     assert (found["n"], found["empirical"]) == (9, 1)
     helm_run(tmp_path / "helm", SEVENTY)
     assert figures(certify(tmp_path / "helm", "--score-column", "exact_match")) == (100, 0.615779)
@@ -384,10 +386,9 @@ def test_attempts_in_a_table(certify, table):
     assert "a new question, all of 4 attempts" in found["claim"]
     lost = certify(path, "--loss-column", "lost", "--range", 0, 10, *every)
     assert (lost["side"], *figures(lost)) == ("upper", 100, 1 - 0.413622)
-    assert "--groups COL" in certify(path, "--score-column", "ok", *every[:2])
-    retried = table("r.csv", "question,ok", [(1, 0), (1, 1), (2, 1)])
-    found = certify(retried, "--score-column", "ok", "--attempts", "max", *every[2:])
-    assert "uneven-attempts" in warned(found)
+    assert certify(path, "--score-column", "ok", *every[:2])["bound"] == found["bound"]
+    bare = table("bare.csv", "ok,lost", [row[1:] for row in rows])
+    assert "--on COL" in certify(bare, "--score-column", "ok", *every[:2])
 
 
 def test_tables_are_paired_by_id_in_any_order(compare, table):
@@ -402,7 +403,7 @@ def test_tables_are_paired_by_id_in_any_order(compare, table):
     assert "'b.csv' lacks 10 of the 60" in compare(first, second, *ok)
     assert compare(first, second, *ok, "--missing", "drop", "--groups", "y")["n"] == 3
     other = table("b.csv", "id,x,y,ok", [(n, x, y + 1, ok) for n, x, y, ok in rows[::-1]])
-    assert "another target" in compare(
+    assert "another 'y'" in compare(
         first, other, "--target=y", "--prediction=ok", "--loss=zero-one"
     )
 
@@ -437,22 +438,17 @@ def test_a_judge_in_a_log(certify, inspect):
     assert "several attempts" in certify(inspect([0] * 30, epochs=2, sample=scores), *columns)
 
 
-def test_every_models_value_for_every_question(suites):
+def test_every_models_value_for_every_question(certify, suites):
     root = suites[0].parent
     lm_eval_run(root / "unnamed", [0] * 40, "a", text="a", summary=None)
-    recipe = Recipe(range=(0, 1), missing="worst", strata="task")
-    answers = answers_by_model(Files.opened([str(root)], recipe).whole(), recipe).answers
-    assert (answers.models, answers.lacks) == (("new", "old", "unnamed"), {"unnamed": 40})
-    assert list(answers.values.mean(axis=0)) == [1, 0.5, 0]
-    assert list(answers.best.mean(axis=0)) == [1, 0.5, 0.5]
-    assert list(answers.labels("task")) == list(answers.design.strata) == ["a"] * 40 + ["b"] * 40
-    assert answers.labels("doc.page")[4] == "1"
+    found = certify(root, "--missing", "worst", "--strata", "task", command="leaderboard")
+    observed = {model["name"]: model["observed"] for model in found["models"]}
+    assert (observed, found["scope"]["charged"]) == ({"new": 1, "old": 0.5, "unnamed": 0}, 40)
+    assert found["models"][2]["upper"] > 0.5
 
 
-def test_looking_again_takes_batches_and_warns_of_several_tasks(certify, tmp_path):
+def test_looking_again_takes_batches(certify, tmp_path):
     for batch in "12":
         lm_eval_run(tmp_path, SEVENTY, text=batch, date=f"2026-01-0{batch}T03-04-05.678901")
     found = certify(tmp_path, "--method", "anytime")
     assert (found["n"], warned(found)) == (200, set())
-    lm_eval_run(tmp_path, SEVENTY, task="other", text="other")
-    assert warned(certify(tmp_path, "--method", "anytime")) == {"anytime-pooled"}

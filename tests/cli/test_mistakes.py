@@ -22,7 +22,7 @@ def table(tmp_path, monkeypatch):
         (f"{AUDIT} --by sex,age", "one column at a time"),
         (f"{AUDIT} --weight age", "certify --policy"),
         (f"{CERTIFY} --by=sex", "For subgroups, use pacbayes audit"),
-        (f"{CERTIFY} --require score>=0.9", "takes a number here"),
+        (f"{CERTIFY} --require score>=0.9", "takes a finite number here"),
         ("monitor t.csv", "Name the folder that --out wrote"),
         ("plan --margin 2 --mean 90", "--range LO HI"),
     ],
@@ -37,7 +37,7 @@ def test_a_failed_gate_is_not_hidden_by_later_commands(cli, tmp_path):
     assert cli(*AUDIT.split(), "--require", "recall>=0.9", "--out", "run").code == 1
     shown = cli("verify", "run").out
     assert shown.index("NOT met") < shown.index("Checked:")
-    assert "did not meet recall>=0.9" in cli("monitor", "run").out
+    assert "did not meet recall>=0.9" in cli("monitor", "run").err
     (tmp_path / "other.csv").write_text("y,p\n1,1\n")
     assert "Give t.csv" in cli("verify", "run", "--data", "other.csv").out
 

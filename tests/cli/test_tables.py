@@ -99,8 +99,8 @@ def test_summaries_of_a_streamed_file(certified, save, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(limits, "CHUNKS_PER_PARTITION", 2)
     header, body = ROWS.split("\n", 1)
-    text = f"{header}\nOverall,0.8\n" + f"{body}Subtotal,32\n{header}\n" * 50 + ",0.8\n"
-    certificate, _ = certified(save(text), *SCORE)
+    text = f"{header}\nOverall,0.8\n" + f"{body}Subtotal,32\n{header}\n" * 50
+    certificate, _ = certified(save(text), *SCORE, "--assume", "repeating-id")
     assert (certificate.n, certificate.empirical) == (2000, pytest.approx(0.8))
 
 

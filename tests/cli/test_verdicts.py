@@ -25,6 +25,8 @@ FRAME = pl.DataFrame(
         "age": RNG.integers(18, 90, 400),
     }
 )
+TWO_MODELS = FRAME.select("y", "guess", "loss", model="sex", id=pl.int_range(pl.len()).over("sex"))
+ASSUME = ("--assume", "several-models")
 CLASSES = ("--target", "y", "--prediction", "guess", "--loss", "zero-one")
 LOSS = ("--loss-column", "loss", *UNIT)
 
@@ -69,10 +71,11 @@ def test_an_option_with_two_values_is_refused(cli, table, twice):
 
 def test_strict_fails_on_a_warning(cli, table, tmp_path):
     assert cli("certify", table, *LOSS, "--require", 0.5, "--strict").code == 0
-    FRAME.sort("loss").write_csv(table)
-    assert cli("certify", table, *LOSS, "--require", 0.5).code == 0
-    assert cli("certify", table, *LOSS, "--require", 0.5, "--strict", "--out", tmp_path).code == 1
-    assert cli("certify", table, *LOSS, "--strict").code == 1
+    TWO_MODELS.write_csv(table)
+    command = ("certify", table, *LOSS, *ASSUME)
+    assert cli(*command, "--require", 0.5).code == 0
+    assert cli(*command, "--require", 0.5, "--strict", "--out", tmp_path).code == 1
+    assert cli(*command, "--strict").code == 1
     assert cli("verify", tmp_path, "--data", table).code == 0
 
 
@@ -127,15 +130,16 @@ EDITS = {
 @pytest.mark.parametrize("release", [None, "pacbayes 9.9"])
 @pytest.mark.parametrize("edit", EDITS)
 def test_verify_checks_a_field_or_says_that_it_did_not(cli, table, tmp_path, edit, release):
-    FRAME.sort(pl.col("y") != pl.col("guess")).write_csv(table)
-    assert cli("certify", table, *CLASSES, "--out", tmp_path).code == 0
+    TWO_MODELS.write_csv(table)
+    assert cli("certify", table, *CLASSES, *ASSUME, "--out", tmp_path).code == 0
+    (tmp_path / "report.html").unlink()  # The page alone would give any edit away.
     stored, (change, named) = json.loads((tmp_path / "certificate.json").read_text()), EDITS[edit]
     change(stored)
     stored["provenance"]["software"] = release or stored["provenance"]["software"]
     (tmp_path / "certificate.json").write_text(json.dumps(stored))
     found = pb.verify(tmp_path, table)
     assert named in " ".join(found.problems or found.unchecked)
-    assert release or edit == "model" or not found.ok
+    assert release or edit in ("model", "noted") or not found.ok
 
 
 def test_the_record_holds_what_the_issuer_gave(cli, table, tmp_path):
@@ -172,10 +176,10 @@ def test_a_metric_that_is_0_or_1_by_definition_is_classical(cli, run, table):
     ("truth", "guess", "named"),
     [(["Yes", "no"], ["yes", "no"], "'Yes'"), ([1, -1], [1, 0], "'-1'")],
 )
-def test_a_class_that_one_side_never_uses(run, table, truth, guess, named):
+def test_a_class_that_one_side_never_uses(cli, table, truth, guess, named):
     pl.DataFrame({"y": truth * 20, "guess": guess * 20}).write_csv(table)
-    (warning,) = [w for w in run("certify", table, *CLASSES).warnings if "classes" in w.code]
-    assert named in warning
+    result = cli("certify", table, *CLASSES)
+    assert (result.code, named in result.err) == (2, True)
 
 
 def test_a_gap_names_its_own_column(cli, table):
@@ -215,14 +219,12 @@ def test_where_selects_rows_and_the_claim_says_so(cli, run, table, tmp_path):
     assert "on new rows, where sex==F and age>=65," in found.claim
     assert cli("verify", tmp_path, "--data", table).code == 0
     assert "'F', 'M'" in cli("certify", table, *LOSS, "--where", "sex==female").err
-    assert "--by" in cli("certify", table, *LOSS, "--groups", "sex").out
+    assert "--by" in cli("certify", table, *LOSS, "--groups", "sex").err
 
 
-def test_pooled_tasks_get_a_bound_for_fixed_sizes(run, table):
+def test_tasks_of_fixed_sizes_have_methods_of_their_own(run, table):
     """One row that may succeed, among rows that never do, breaks Clopper-Pearson's bound."""
     table.write_text("task,right\neasy,1\n" + "hard,0\n" * 99)
-    for method in ("auto", "gaffke", "clopper-pearson"):
+    for method in ("stratified", "mattner-tasto"):
         found = run("certify", table, "--score-column", "right", *UNIT, "--method", method)
-        assert found.bound <= 0.05 / 100 * (
-            1 + 1e-9
-        )  # The row succeeds with chance 100 x the mean.
+        assert 100 * found.bound <= 0.05 + 1e-9  # The row succeeds with chance 100 x the mean.

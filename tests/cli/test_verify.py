@@ -48,6 +48,7 @@ def test_a_consistent_forgery_is_found_by_the_data(cli, issued):
     real = pb.Certificate.from_json(path.read_text()).provenance
     forged = pb.certify([0] * 27, loss_range=(0, 1))
     path.write_text(c.annotate(forged, data=real.data, recipe=real.recipe).to_json())
+    path.with_name("report.html").unlink()
     assert cli("verify", path).code == 0
     assert "other evidence" in cli("verify", path, "--data", data).out
 
@@ -58,7 +59,7 @@ def test_damage_is_status_2(cli, issued, command):
     text = path.read_text()
     for content, message in [
         (text[:200], "damaged"),
-        (text.replace('"format_version": 2', '"format_version": 99'), "newer format"),
+        (json.dumps({**json.loads(text), "format_version": 99}), "newer format"),
     ]:
         path.write_text(content)
         result = cli(command, path)
@@ -108,7 +109,7 @@ def test_nothing_heavy_loads_before_it_is_used(code, allowed):
     assert heavy & set(result.stderr.split()) == allowed
 
 
-@pytest.mark.parametrize(("module", "extra"), [("torch", "torch"), ("_distributed", "dask")])
+@pytest.mark.parametrize(("module", "extra"), [("torch", "torch"), ("_load.cluster", "dask")])
 def test_a_missing_extra_names_its_command(module, extra):
     script = f"import sys; sys.modules[{extra!r}] = None; import pacbayes.{module}"
     result = subprocess.run(
@@ -139,6 +140,6 @@ def test_a_closed_pipe_does_not_change_the_gate(issued):
 
 def test_percentages_typed_for_fractions(cli, issued):
     command = ("certify", issued[1], "--loss-column", "other", "--range", 0, 1)
-    assert "above one half" in cli(*command, "--delta", 0.95).out
+    assert "--delta 0.05" in cli(*command, "--delta", 0.95).err
     assert cli(*command, "--delta", 0.95, "--require", 0.5).code == 2
-    assert "outside the range 0 to 1" in cli(*command, "--require", 90).err
+    assert "not inside the range 0 to 1" in cli(*command, "--require", 90).err

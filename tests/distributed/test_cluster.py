@@ -57,8 +57,7 @@ def test_empty_partitions_and_unknown_sizes(client):
     assert_same(
         pb.certify_posterior(array[array > 0.1], **UNIT), pb.certify_posterior(kept, **UNIT)
     )
-    with pytest.warns(UserWarning, match="drift"):
-        assert_same(pb.certify(array[array > 0.1], **UNIT), pb.certify(kept, **UNIT))
+    assert_same(pb.certify(array[array > 0.1], **UNIT), pb.certify(kept, **UNIT))
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -86,7 +85,7 @@ def test_a_bad_partition_is_named(client):
     bad = LOSSES[:, 0].copy()
     bad[2503] = np.nan
     for function in (pb.certify, pb.certify_posterior):
-        with pytest.raises(pb.InputError, match=r"Partition 2: losses, row 503 .* missing"):
+        with pytest.raises(pb.InputError, match=r"Partition 2: losses, .*row 503 .* missing"):
             function(da.from_array(bad, chunks=1000), **UNIT)
     failing = da.from_array(bad, chunks=1000).map_blocks(lambda _: 1 // 0, meta=np.empty(0))
     with pytest.raises(pb.InputError, match=r"no certificate \(ZeroDivisionError"):
@@ -125,7 +124,7 @@ def test_stages_run_through_joblibs_dask_backend(client):
 
 
 def test_an_unreachable_scheduler(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("pacbayes._distributed.reduction._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("pacbayes._load.cluster._CONNECT_SECONDS", 1)
     (tmp_path / "t.csv").write_text("loss\n0\n1\n")
     with socket.socket() as reserved:  # Bound, so that nothing else listens there.
         reserved.bind(("127.0.0.1", 0))

@@ -1,17 +1,16 @@
 """`pb.leaderboard`."""
 
 import json
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from pacbayes._results.leaderboard import board as issuing
 
 import pacbayes as pb
 from pacbayes._report import render
+from pacbayes._results import board as issuing
 
 UNIT = {"score_range": (0, 1)}
 
@@ -95,7 +94,7 @@ def test_a_group_counts_once():
 
 def test_missing_scores():
     scores = SCORES | {"b": np.where(np.arange(600) % 2, np.nan, SCORES["b"])}
-    with pytest.raises(pb.InputError, match=r"row 1 .* model 'b': the value is missing"):
+    with pytest.raises(pb.InputError, match=r"\['b'\], row 1 .*: the value is missing"):
         pb.leaderboard(scores, **UNIT)
     shared = pb.leaderboard(scores, **UNIT, missing="drop", by=TASKS)
     assert (shared.n, shared["a"].tasks[0].n) == (300, 50)
@@ -112,8 +111,8 @@ def test_missing_scores():
     [
         ([0, 1, 1], {}, "two models or more"),
         (np.zeros((0, 2)), {}, "no rows"),
-        ({"a": [0, 1], "b": [1]}, {}, "same rows"),
-        ({}, {}, "same rows"),
+        ({"a": [0, 1], "b": [1]}, {}, "each of the 2 rows"),
+        ({}, {}, "a value for each row"),
         ([[0, 2]], {}, "outside the declared range"),
         (pd.DataFrame([[0, 1]], columns=["a", "a"]), {}, "same name"),
         (np.zeros((2, 1001)), {}, "transpose"),
@@ -157,7 +156,6 @@ EDITS = {
     "weight": lambda plain: plain["leads"].update(heaviest=0.0),
     "squares": lambda plain: plain["scorings"][0]["scores"]["squares"].__setitem__(0, 1.0),
     "sizes": lambda plain: plain["scorings"][0].update(sizes=[]),
-    "unpooled": lambda plain: plain["scorings"][0].update(pooled=False),
     "assumption": lambda plain: plain["assumptions"]["declared"].pop(0),
 }
 
@@ -175,8 +173,7 @@ def test_whatever_is_issued_verifies():
         n, (low, width) = rng.choice([1, 2, 9, 80]), 10.0 ** rng.integers(-6, 7, 2)
         unit = rng.beta(*10 ** rng.uniform(-2.5, 1.5, 2), (n, 3)).round(rng.choice([0, 2, 300]))
         design = {str(rng.choice(["by", "strata", "groups"])): rng.integers(0, 3, n)}
-        with warnings.catch_warnings(action="ignore"):
-            board = pb.leaderboard(low + width * unit, score_range=(low, low + width), **design)
+        board = pb.leaderboard(low + width * unit, score_range=(low, low + width), **design)
         assert pb.verify(pb.Leaderboard.from_json(board.to_json())).ok
         assert all(one.lower <= one.observed <= one.upper for one in board.models)
         assert "Who beats whom" in render(board)
@@ -203,7 +200,6 @@ LAWS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("law", LAWS)
 def test_it_holds_jointly_and_would_not_without_the_correction(law, monkeypatch):
     chances, design = LAWS[law]

@@ -123,14 +123,14 @@ def test_copies_under_new_ids(board):
     text = pl.format("What is the answer to {}?", pl.col("id"))
     copies = [LONG.with_columns(question=text, id=pl.col("id") + 200 * at) for at in range(3)]
     assert board(pl.concat(copies[:2]))["n"] == 200
-    assert "repeating-questions" in board(pl.concat(copies))["codes"]["warnings"]
+    assert board(pl.concat(copies)).endswith("--groups question\n")
+    assert board(pl.concat(copies), "--groups", "question")["n"] == 200
 
 
 def test_ids_that_start_again_in_each_task(board):
     table = LONG.with_columns(id=pl.col("id") - 80 * (pl.col("task") == "y"))
     whole, merged = board(table), board(table, "--on", "id")
     assert (whole["n"], merged["n"]) == (200, 120)
-    assert "same-questions" in merged["codes"]["warnings"]
     assert merged["models"][0]["tasks"] == whole["models"][0]["tasks"]
 
 
@@ -139,7 +139,7 @@ def test_a_table_by_task_that_cannot_be_made_is_left_out_unless_asked_for(board)
     found = board(table, "--on", "id")
     assert (ranks(found), found["scope"]["pooled"]) == (RANKS, True)
     assert "no-table-by-task" in found["codes"]["notes"]
-    assert "several values of 'task'" in board(table, "--on", "id", "--by", "task")
+    assert "other tasks" in board(table, "--on", "id", "--by", "task")
     assert not board(LONG.rename({"task": "Task"}), "--groups", "task")["scope"]["pooled"]
 
 
@@ -164,7 +164,8 @@ def test_models_that_lack_questions(board):
         assert "are ranked" in found["claim"]
         assert any(note.endswith(": 'a'.") for note in found["provenance"]["notes"])
     gap = WIDE.with_columns(a=pl.when(pl.col("id") > 0).then("a"))
-    assert list(ranks(board(gap, "--complete"))) == ["b", "c"]
+    for options in (["--complete"], ["--model", "[bc]"]):
+        assert list(ranks(board(gap, *options))) == ["b", "c"]
 
 
 def test_a_model_that_skipped_the_hard_prompt_does_not_win(board, cli, tmp_path):
@@ -172,26 +173,26 @@ def test_a_model_that_skipped_the_hard_prompt_does_not_win(board, cli, tmp_path)
         for task, own in zip(("easy", "hard"), tasks, strict=False):
             lm_eval_run(tmp_path / "logs" / name, SCORES[own].tolist(), task=task, model=name)
     logs = tmp_path / "logs"
-    assert "'z' has 200 questions under fewer tasks" in board(logs)
-    assert "under fewer tasks" in board(logs, "--missing", "drop")
-    assert "under fewer tasks" in cli("compare", logs / "z", logs / "x", "--range", 0, 1).err
+    assert "'z' lacks 200 of the 200 questions, or has them under fewer" in board(logs)
+    assert "no rows" in board(logs, "--missing", "drop")
+    assert "under fewer" in cli("compare", logs / "z", logs / "x", "--range", 0, 1).err
     assert ranks(board(logs, "--missing", "worst"))["z"] == (1, 3)
     assert list(ranks(board(logs, "--complete"))) == ["x", "y"]
     assert ranks(board(logs, "--where", "task==easy"))["z"] == (1, 2)
 
 
-def test_a_run_with_other_shots_or_another_solver_is_no_attempt(board, tmp_path):
+def test_a_run_with_other_shots_or_another_solver_is_another_model(board, tmp_path):
     for name, shots in ("a", 0), ("a", 5), ("b", 5):
         folder = tmp_path / "lm" / f"{name}{shots}"
         lm_eval_run(folder, SCORES[name].tolist(), model=name, date=f"2026-01-1{shots}")
         summary = next(folder.glob("results_*"))
         summary.write_text(summary.read_text().replace('{"sums": 0}', f'{{"sums": {shots}}}'))
-    assert "'b' has 200 questions under fewer tasks" in board(tmp_path / "lm")
+    assert len(board(tmp_path / "lm")["models"]) == 3
     for name, model in zip(SCORES, "xxy", strict=True):
         log = inspect_log(SCORES[name].tolist(), model=model, solver=name, task_id=name)
         (tmp_path / "agents").mkdir(exist_ok=True)
         (tmp_path / "agents" / f"{name}.json").write_text(json.dumps(log))
-    assert "different-settings" in board(tmp_path / "agents", verify=False)["codes"]["warnings"]
+    assert len(board(tmp_path / "agents", verify=False)["models"]) == 3
 
 
 def test_a_logs_score_that_sounds_like_a_loss_needs_a_direction(board, tmp_path):
@@ -215,17 +216,14 @@ def test_attempts_at_a_passages_questions_are_not_mixed(board, cli, tmp_path):
         assert json.loads(result.out)["claims"][0]["n"] == n
 
 
-def test_rows_that_may_be_no_attempts_or_no_questions_give_a_warning(board):
+def test_rows_that_are_no_attempts_or_no_questions(board):
     restarted = LONG.with_columns(id=pl.col("id") % 120).rename({"task": "subject"})
+    assert board(restarted)["n"] == board(restarted, "--on", "subject", "--on", "id")["n"] == 200
     metrics = pl.concat(LONG.with_columns(metric=pl.lit(name)) for name in ("acc", "toxicity"))
-    for table, code in (
-        (restarted, "same-questions"),
-        (metrics, "same-questions"),
-        (LONG.with_columns(problem=pl.col("id") % 40), "repeating-id"),
-    ):
-        assert code in board(table)["codes"]["warnings"]
-    assert board(restarted, "--on", "subject", "--on", "id")["n"] == 200
+    assert board(metrics).endswith("--where metric==acc\n")
     assert not board(metrics.rename({"metric": "variant"}))["warnings"]
+    related = pl.concat(LONG.with_columns(problem="id", id=pl.col("id") + n) for n in (0, 200, 400))
+    assert board(related).endswith("--groups problem\n")
 
 
 def test_a_summary_or_a_label_is_no_model(board):
@@ -257,29 +255,26 @@ def test_the_design(board):
     assert board(table, "--groups", "page")["n"] == 50
     one = board(table, "--where", "task==x")
     assert (one["n"], one["scope"]["pooled"], one["models"][0]["tasks"]) == (80, False, [])
-    halves = board(table, "--by", "half")["scorings"]
-    assert [(one["task"], one["pooled"]) for one in halves] == [
-        (None, True),
-        ("0", True),
-        ("1", True),
-    ]
+    halves = board(table, "--by", "half")
+    assert [scoring["task"] for scoring in halves["scorings"]] == [None, "0", "1"]
+    assert halves["scope"]["pooled"]
 
 
 @pytest.mark.parametrize(
     ("table", "options", "words"),
     [
         (LONG.drop("id"), [], "--on COL"),
-        (LONG.drop("model"), [], "unclear what the models are"),
+        (LONG.drop("model"), [], "unclear which columns hold the models"),
         (LONG.filter(model="a"), [], "two models or more"),
-        (LONG.rename({"score": "x"}).with_columns(y=1), [], "which column holds the scores"),
+        (LONG.rename({"score": "x"}).with_columns(y=1), [], "unclear which columns hold"),
         (LONG.with_columns(y=1), ["--score-column", "score", "--score-column", "y"], "give one"),
         (LONG.rename({"score": "errorRate"}), [], "which way"),
         (LONG.rename({"score": "perplexity"}), [], "which way"),
         (LONG, ["--model", "gpt"], "names no model"),
         (LONG, ["--by", "nothing"], "nothing"),
-        (LONG, ["--by", "model"], "several values of 'model'"),
+        (LONG, ["--by", "model"], "one table by task"),
         (LONG, ["--range", 0, 0.5], "outside the declared range"),
-        (LONG, ["--score-column", "score", "--loss-column", "id"], "not both"),
+        (LONG, ["--score-column", "score", "--loss-column", "id"], "exactly one way"),
     ],
 )
 def test_refusals(board, table, options, words):
@@ -297,18 +292,19 @@ def test_swapped_names_fail_against_the_data(board, cli, tmp_path):
     path.write_text(
         path.read_text().replace('"b"', '"z"').replace('"c"', '"b"').replace('"z"', '"c"')
     )
+    path.with_name("report.html").unlink()
     assert cli("verify", path).code == 0
     assert cli("verify", path, "--data", tmp_path / "table.csv").code == 1
 
 
 def test_strict_and_the_demo(cli, tmp_path):
-    pl.concat([LONG, LONG.head(5)]).write_csv(tmp_path / "uneven.csv")
-    assert cli("leaderboard", tmp_path / "uneven.csv", "--range", 0, 1, "--strict").code == 1
+    pl.concat([LONG, LONG.filter(score=0)]).write_csv(retried := tmp_path / "retried.csv")
+    command = ("leaderboard", retried, "--range", 0, 1, "--assume", "uneven-attempts")
+    assert (cli(*command).code, cli(*command, "--strict").code) == (0, 1)
     assert "Pairs ordered" in cli("demo", "leaderboard", "--out", tmp_path / "demo").out
     assert cli("verify", tmp_path / "demo", "--data", tmp_path / "demo" / "results.csv").code == 0
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_livebench(board, data_dir, tmp_path):
     table = pl.read_parquet(data_dir / "evals" / "livebench.parquet")
     table = table.filter(pl.len().over("model") == 1136)

@@ -30,8 +30,8 @@ def require(valid: Bools | np.bool_, values: Floats, name: str, rule: str) -> No
         return
     index = np.unravel_index(np.argmin(valid), valid.shape)
     place = f" at index {', '.join(map(str, index))}" if index else ""
-    found = float(np.broadcast_to(values, valid.shape)[index])
-    raise InputError(f"{name} must be {rule}, got {'NaN' if math.isnan(found) else found}{place}.")
+    wrong = float(np.broadcast_to(values, valid.shape)[index])
+    raise InputError(f"{name} must be {rule}, got {'NaN' if math.isnan(wrong) else wrong}{place}.")
 
 
 def check_between(value: ArrayLike, name: str, low: float = 0.0, high: float = 1.0) -> Floats:

@@ -1,4 +1,4 @@
-"""Outward rounding, of floats and of printed digits.
+"""Outward rounding, of floats, of printed digits and of roots.
 
 A sum or product of non-negative terms has a relative error of at most one unit roundoff (2^-53)
 for each operation, and a few for each call of exp or log. `SLACK` is 64 unit roundoffs, which
@@ -23,6 +23,9 @@ SLACK = 2.0**-47
 # The relative error that is allowed to SciPy's incomplete beta and gamma functions, wherever one
 # of them decides a bound. The greatest that has been seen is 5e-10.
 TAIL_MARGIN = ContextVar("TAIL_MARGIN", default=1e-8)
+
+_TOLERANCE = 2.0**-42  # Of a root, relative to its size.
+_MAX_STEPS = 200
 
 _Value = TypeVar("_Value", float, Floats)
 
@@ -83,12 +86,6 @@ def _digits(value: float, significant: int, rounding: str) -> str:
     context = Context(prec=significant, rounding=rounding)
     rounded = context.normalize(Decimal(repr(float(value) + 0.0)))
     return format(rounded, "f" if -7 < rounded.adjusted() < 15 else "e")
-
-
-# Root finding that ends on the safe side.
-
-_TOLERANCE = 2.0**-42
-_MAX_STEPS = 200
 
 
 def least_accepted(excess: Callable[[float], float], guess: float, step: float) -> float:

@@ -1,4 +1,4 @@
-"""The arguments that the bounds share, checked in one place."""
+"""What the PAC-Bayes bounds share: checks of their arguments, and grids of a free parameter."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,12 +57,12 @@ def complexity(kl_div: Floats | float, factor: Floats | float, delta: Floats) ->
     return result
 
 
-# Geometric grids of a bound's free parameter. They depend on n and delta only.
-
-
 @dataclass(frozen=True)
 class Grid:
-    """The values top, top/ratio, ..., down to about sqrt(reach * ln(1/delta) / n)."""
+    """The values top, top/ratio, ..., down to about sqrt(reach * ln(1/delta) / n).
+
+    They depend on n and delta only, so a union bound over them is valid.
+    """
 
     top: float
     ratio: float

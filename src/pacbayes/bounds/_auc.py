@@ -113,11 +113,11 @@ def auc_bound(summary: Summary, delta: float) -> float:
     small, large = sorted((summary.positives, summary.negatives), key=lambda side: side.size)
     if not small.size:
         return 1.0
-    found = _two_stage(small, large, summary.interaction, delta)
+    bound = _two_stage(small, large, summary.interaction, delta)
     # Each value may have a test of its own. Hoeffding's is the stronger for the lowest ones.
     switch = (5 - 3 * math.log(delta)) / large.size
-    if found > switch:
-        return found
+    if bound > switch:
+        return bound
     budget = round_up(-math.log(delta) / small.size)
     return min(float(kl_inverse_upper(min(round_up(summary.loss), 1.0), budget)), switch)
 
@@ -127,8 +127,8 @@ def _two_stage(small: Placements, large: Placements, interaction: float, delta: 
     z1, z2 = _region(m, n, delta)
     linear = _reweighted_mean(small, z1) + _reweighted_mean(large, z2) - _moved(small)[2]
     limits = np.minimum(linear + _cross_term(interaction, m, n, z1, z2), 1.0)
-    found = _sharpened(small, n, z1, z2, limits) if m <= MOST_VALUES else float(limits.max())
-    return min(found + _ROUNDOFF, 1.0)
+    bound = _sharpened(small, n, z1, z2, limits) if m <= MOST_VALUES else float(limits.max())
+    return min(bound + _ROUNDOFF, 1.0)
 
 
 @lru_cache(maxsize=64)
@@ -185,7 +185,7 @@ def _sharpened(small: Placements, n: int, z1: Floats, z2: Floats, limits: Floats
     """
     raised = kl_inverse_upper(np.minimum(round_up(small.values), 1), z2[:, None] ** 2 / (2 * n))
     raised = np.column_stack([raised, np.ones(z1.size)])
-    levels, counts, found = log_ndtr(-z1), np.append(small.counts, 1.0), 0.0
+    levels, counts, bound = log_ndtr(-z1), np.append(small.counts, 1.0), 0.0
 
     def excess(i: int, s: float) -> float:
         return log_tail(raised[i] - s, counts, _ACCURACIES) - float(levels[i]) if s < 1 else -1.0
@@ -193,9 +193,9 @@ def _sharpened(small: Placements, n: int, z1: Floats, z2: Floats, limits: Floats
     # From coarse to fine, so that few corners set a new record and need their root.
     for i in sorted(range(z1.size), key=lambda i: -((i + 1) & -(i + 1))):
         limit = float(limits[i])
-        if limit <= found or excess(i, found) <= 0:
+        if limit <= bound or excess(i, bound) <= 0:
             continue
         if excess(i, limit) <= 0:
-            limit = least_accepted(partial(excess, i), found or limit, (limit - found) / 8)
-        found = max(found, limit)
-    return found
+            limit = least_accepted(partial(excess, i), bound or limit, (limit - bound) / 8)
+        bound = max(bound, limit)
+    return bound

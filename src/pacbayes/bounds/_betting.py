@@ -136,15 +136,14 @@ def coin_betting_at(
     return min(max(centre + (budget - log_wealth) / bet + slack, 0.0), 1.0)
 
 
-# The bound for a sequence of models, each scored on rows that it has not seen.
-
 # Covers the rounding in a sum of ln(1 + bet (centre - loss)), relative to the stakes and the sum.
 _STAGED_ROUNDOFF = 2.0**-40
 
 
 def staged(rows: Floats, centres: Floats, bets: Floats, log_wealths: Floats, delta: float) -> float:
-    """A bound on sum(w_b mu_b) / sum(w_b), with w_b = rows_b bets_b, over blocks b.
+    """The bound for a sequence of models, each scored on a block of rows that it has not seen.
 
+    It bounds sum(w_b mu_b) / sum(w_b), with w_b = rows_b bets_b, over the blocks b.
     mu_b is the true risk of the model scored on block b, and log_wealths_b is the block's sum of
     ln(1 + bet (centre - loss)). The bound is
 

@@ -128,8 +128,8 @@ class Wealth:
             joining[:, 0] = np.logaddexp(logs, joining[:, 0]) if at else logs
             paths = after + np.logaddexp.accumulate(joining, axis=1)
             if crossing is None and (end := _first_reaching(paths, level)):
-                found = _longest(streaks, starts, before[:, :end], after[:, end - 1], rows)
-                crossing = Crossing(int(rows[end - 1]) + 1, int(found[1][found[0].argmax()]))
+                growths, began = _longest(streaks, starts, before[:, :end], after[:, end - 1], rows)
+                crossing = Crossing(int(rows[end - 1]) + 1, int(began[growths.argmax()]))
             streaks, starts = _longest(streaks, starts, before, after[:, -1], rows)
             logs = paths[:, -1]
         seen = self.seen + len(terms)

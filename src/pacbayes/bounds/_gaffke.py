@@ -1,4 +1,4 @@
-"""Gaffke's bound on the mean of one fixed predictor's loss.
+"""Gaffke's bound on the mean of one fixed predictor's loss, and its forms for ratios and policies.
 
 With z the distinct values among the losses and one extra 1, k their counts and G_j independent
 Gamma(k_j) variables, the bound is the least s with P(Y > 0) <= delta, for Y = sum_j G_j (z_j - s).

@@ -133,9 +133,6 @@ def _sharp_far_tail(k: float, n: float, p: float) -> float:
     return plain + stirling + math.log((1 + terms.sum() + rest) * (1 - ratios[0]))
 
 
-# Bounds on a quantile, which need no range.
-
-
 def quantile_rank(n: int, level: float, delta: float, *, below: bool = False) -> int:
     """The least k for which the k-th smallest of n values bounds their ``level``-quantile above.
 

@@ -25,15 +25,14 @@ from pacbayes.bounds._gaffke import gaffke_quantile, hull_log_tail, log_tail
 from pacbayes.bounds._holdout import quantile_rank
 
 _FEWEST_LABELS, _LEAST_DELTA = 80, 2e-5  # Below these, no judge repays its cost.
-_LABELS_FOR_GRADES = 300  # With fewer, only a judge with about two verdicts repays it.
+_LABELS_FOR_GRADES = 300  # With fewer, only a judge with about two verdicts is used.
 _SCALE_MISS = 1e-6  # The chance that the true scale is not listed.
 _SLOPE_SHARE = 1 / 50  # Of delta, for each end of the interval on the slope.
 _MINOR_SHARE = 1 / 1000  # For each end of the interval on the mean of c, and for the labels alone.
 _STEPS = 4  # A scale has from this many steps to twice as many.
-_MOST_SCALES = 400
+_MOST_SCALES = 400  # Past this, the labels alone decide.
 _STEEPEST = 4.0  # The trust is constant well before the slope reaches this, or its negative.
-_LEVELS = np.linspace(0, 1, 33)
-_LEVEL_GAP = 1 / 32
+_LEVELS = np.linspace(0, 1, 33)  # The values of c at which the worst row is sought.
 
 
 @dataclass(frozen=True)
@@ -137,6 +136,11 @@ def assisted(sample: JudgedSample, scales: Floats, delta: float) -> float:
     the labels. It holds when all rows are i.i.d., losses lie in [0, 1], and the numbers of rows
     with and without a label are fixed beforehand. Nothing is assumed of the judge's scores.
     Source: docs/proofs.md, from the theorem of Vlassis and Thomas (2026, arXiv:2607.08415).
+
+    >>> bands, losses, counts = np.array([[0, 0, 1, 1], [0, 1, 0, 1], [180, 20, 20, 180]])
+    >>> sample = JudgedSample(bands, 1.0 * losses, 1.0 * counts, 0.0, np.array([4000.0, 4000]))
+    >>> round(assisted(sample, scales=np.array([[0.0, 1.0]]), delta=0.05), 3)
+    0.529
     """
     blind = np.zeros(sample.unlabelled.size)
     if not judge_can_help(*sample.sizes, delta):
@@ -206,7 +210,7 @@ class _Test:
             self.centres = below - SLACK, gaffke_quantile(values, counts, miss)
 
     def least_refuted(self, level: float, trusts: tuple[float, float]) -> float:
-        """The least mean loss whose log p-value is at most the level, at all these trusts."""
+        """The least mean loss whose log p-value is at most the level, for any trust in between."""
         sample, (labelled, unlabelled) = self.sample, self.sample.sizes
         trust, centre = np.array(list(product(trusts, self.centres))).T[..., None]
         ratio, seen = labelled / max(unlabelled, 1.0), sample.unlabelled > 0
@@ -256,7 +260,7 @@ class _Test:
             slope = _STEEPEST * (2 * place - 1)
             toll = _toll(sign * slope, mean, sample.sizes[0])
             terms = sign * (products - toll) - slope * squares + 8 * SLACK
-            top = terms[:, size:].max(axis=1) + abs(slope) * _LEVEL_GAP**2 / 4
+            top = terms[:, size:].max(axis=1) + abs(slope) * _LEVELS[1] ** 2 / 4
             return hull_log_tail(np.column_stack([terms[:, :size], top]), counts, blurs) - level
 
         return _STEEPEST * (2 * least_accepted(excess, 0.5 + sign / 16, 1 / 32) - 1)

@@ -117,13 +117,13 @@ class _Rate:
 
 def _reach(first: _Rate, second: _Rate, combine: Combine, corners: Corners, quick: float) -> Ints:
     """For each block of the first count, how many of the second hold an outcome this low."""
-    ones = upper_limit(first.starts, first.n, corners[0][:, None])
-    twos = upper_limit(second.starts, second.n, corners[1][:, None])
+    firsts = upper_limit(first.starts, first.n, corners[0][:, None])
+    seconds = upper_limit(second.starts, second.n, corners[1][:, None])
     reach, blocks = np.zeros(first.starts.size, dtype=np.int64), second.starts.size
     for power in reversed(range(blocks.bit_length())):
         trial = np.minimum(reach + 2**power, blocks)
-        values = combine(ones.ravel(), twos.take(trial - 1, axis=1).ravel())
-        reach = np.where(values.reshape(ones.shape).max(axis=0) <= quick + SLACK, trial, reach)
+        values = combine(firsts.ravel(), seconds.take(trial - 1, axis=1).ravel())
+        reach = np.where(values.reshape(firsts.shape).max(axis=0) <= quick + SLACK, trial, reach)
     return np.maximum.accumulate(reach[::-1])[::-1]
 
 
@@ -142,14 +142,14 @@ def _worst_rates(first: _Rate, second: _Rate, logs: Floats, delta: float) -> Cor
     after = np.argmax(excess <= 0, axis=1)  # The first node of the second rate that is ruled out.
     rows = np.flatnonzero(after)
     above, below = excess[rows, after[rows] - 1], excess[rows, after[rows]]
-    twos = np.full(logits.size, second.high)
+    seconds = np.full(logits.size, second.high)
     crossing = np.interp(after[rows] - 1 + above / (above - below), range(_NODES), second.logits)
-    twos[rows] = round_up(expit(crossing))
-    ones = np.append(round_up(expit(logits[1:])), first.high)
+    seconds[rows] = round_up(expit(crossing))
+    firsts = np.append(round_up(expit(logits[1:])), first.high)
     standing = excess[:, 0] > 0
     return (
-        np.append(first.low, np.minimum(ones[standing], 1.0)),
-        np.append(second.low, np.minimum(twos[standing], 1.0)),
+        np.append(first.low, np.minimum(firsts[standing], 1.0)),
+        np.append(second.low, np.minimum(seconds[standing], 1.0)),
     )
 
 
@@ -162,7 +162,7 @@ def _subdivided(nodes: Floats) -> Floats:
 
 # Quick one-sided bounds on the binomial law, at any size.
 #
-# Both rest on Zubkov and Serov's inequality (2013): for X ~ Binomial(n, p) and 0 < k <= n,
+# They rest on Zubkov and Serov's inequality (2013): for X ~ Binomial(n, p) and 0 < k <= n,
 #
 #     P(X < k)  <=  Phi(sign(k - n p) sqrt(2 n kl(k/n, p))).
 
@@ -210,7 +210,7 @@ def cumulative(starts: Floats, n: float, logits: Floats) -> Floats:
 
 
 def _chance_below(k: Floats, n: float, logits: Floats) -> Floats:
-    """The module's bound on P(X < k), for 0 < k < n."""
+    """Zubkov and Serov's bound on P(X < k), for 0 < k < n."""
     mean, rest = n * expit(logits), n * expit(-logits)
     gap = np.where(logits < 0, k - mean, rest - (n - k))
     nats = k * np.log1p(gap / mean) + (n - k) * np.log1p(-gap / rest)

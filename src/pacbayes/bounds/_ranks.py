@@ -19,7 +19,7 @@ from pacbayes.bounds._strata import _cap, stratified, stratified_log_p
 # ln(1 + c u) / u is convex. So of all samples with those sums, a bet against a low mean wins least
 # on the one that has only zeros and one other value. The proofs are in docs/proofs.md.
 
-ROUNDOFF = 1e-12  # Of a mean.
+ROUNDOFF = 1e-12  # Of a mean, or in nats.
 
 
 def two_points(totals: Floats, squares: Floats) -> tuple[Floats, Floats]:
@@ -51,8 +51,8 @@ def average_at_least(sizes: Floats, totals: Floats, squares: Floats, delta: floa
     values, counts = two_points(totals, squares)
     zeros = np.maximum(sizes - counts, 0.0)
     samples = [
-        (np.array([1 - value, 1.0]), np.array([size - own, own]))
-        for value, size, own in zip(values, sizes, zeros, strict=True)
+        (np.array([1 - value, 1.0]), np.array([size - zero_count, zero_count]))
+        for value, size, zero_count in zip(values, sizes, zeros, strict=True)
     ]
     return max(1 - stratified(samples, np.full(len(sizes), 1 / len(sizes)), delta) - ROUNDOFF, 0.0)
 
@@ -110,9 +110,9 @@ def paired_log_p(samples: Samples) -> Floats:
     slack = ROUNDOFF * (1000 + counts.sum(axis=1))
     wealth = exchanged = np.zeros(len(values))
     for stake in _STAKES:
-        own = (counts * np.log1p(stake * values)).sum(axis=1) - slack
-        wealth = np.maximum(wealth, own)
-        exchanged = np.maximum(exchanged, own - 2 * math.atanh(stake))
+        won = (counts * np.log1p(stake * values)).sum(axis=1) - slack
+        wealth = np.maximum(wealth, won)
+        exchanged = np.maximum(exchanged, won - 2 * math.atanh(stake))
     normal = np.where(exchanged > 0, log_ndtr(-np.sqrt(2 * exchanged)), 0.0)
     wins, _, near, defeats = counts.T
     signs = (values[:, 0] == 1) & (wins % 1 == 0) & (near == 0)
@@ -145,8 +145,6 @@ def row_shares(sizes: Floats, heaviest: float) -> tuple[Floats, float]:
 
 # Which models are better than which, with one risk for all the pairs.
 
-_ROUNDOFF = 1e-12  # In nats.
-
 
 def certified_order(log_p: Floats, delta: float, known: Bools) -> Bools:
     """Whether i is better than j, from ln of a p-value for each "i is no better than j".
@@ -157,11 +155,11 @@ def certified_order(log_p: Floats, delta: float, known: Bools) -> Bools:
     """
     better = _closed(known)
     while True:
-        level = math.log(delta / most_true(better)) - _ROUNDOFF
-        found = _closed(better | (log_p <= level))
-        if np.array_equal(found, better):
+        level = math.log(delta / most_true(better)) - ROUNDOFF
+        extended = _closed(better | (log_p <= level))
+        if np.array_equal(extended, better):
             return better
-        better = found
+        better = extended
 
 
 def most_true(better: Bools) -> int:
@@ -172,8 +170,8 @@ def most_true(better: Bools) -> int:
     """
     chains: list[list[int]] = []
     for model in np.argsort(-better.sum(axis=1), kind="stable"):
-        if own := next((chain for chain in chains if better[chain[-1], model]), None):
-            own.append(model)
+        if above := next((chain for chain in chains if better[chain[-1], model]), None):
+            above.append(model)
         else:
             chains.append([model])
     lengths = sorted(map(len, chains), reverse=True)

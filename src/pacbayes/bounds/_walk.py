@@ -63,7 +63,7 @@ def by_rank(rows: int, fewest: float, delta: float, *, exact: bool, even: bool) 
     ranks.add(rows - 1)
     miss = delta * _BRACKETS[exact] / (2 * len(ranks))
     brackets = [(_fewest_flagged(rows, rank, miss), rank + 1) for rank in sorted(ranks)]
-    brackets = [one for one in brackets if exact or one[0] >= _SPACING * fewest]
+    brackets = [(first, last) for first, last in brackets if exact or first >= _SPACING * fewest]
     weights = 1 / np.arange(1.0, len(brackets) + 1) ** (0 if even else 2)
     shares = weights / weights.sum() * delta * (1 - _BRACKETS[exact]) * _MARGIN
     pairs = zip(brackets, shares.tolist(), strict=True)

@@ -76,14 +76,14 @@ def l1_in_ball(X: ArrayLike, y: ArrayLike, radius: float) -> L1Solution:
     if unit_radius < 1e-30:
         return L1Solution(np.zeros(features.shape[1]), radius * x_unit * features.shape[1])
     with one_thread("blas", wanted=features.shape[1] < _COLUMNS_FOR_THREADS):
-        found = _solve_tall(features / x_unit, targets / y_unit, unit_radius, _TOLERANCE)
-    weights = found.weights * (y_unit / x_unit)
+        fit = _solve_tall(features / x_unit, targets / y_unit, unit_radius, _TOLERANCE)
+    weights = fit.weights * (y_unit / x_unit)
     length = math.hypot(*weights) * (1 + 4 * _EPS)
     if length > radius:
         weights *= radius / length
     reached = float(np.abs(targets - features @ weights).mean())
     rounding = 64 * _EPS * float(np.abs(targets).mean())
-    return L1Solution(weights, max(reached - found.lower / len(targets) * y_unit, 0.0) + rounding)
+    return L1Solution(weights, max(reached - fit.lower / len(targets) * y_unit, 0.0) + rounding)
 
 
 def _solve_tall(X: Floats, y: Floats, radius: float, tolerance: float) -> Bracket:
@@ -102,12 +102,12 @@ def _solve_tall(X: Floats, y: Floats, radius: float, tolerance: float) -> Bracke
     residual = y - X @ _solve_tall(X[pilot], y[pilot], radius, 0.03 * d / size).weights
     rough = max(tolerance, 0.1 * d / n)
     while size < n:
-        found, moved = _solve_merged(X, y, radius, residual, _nearest(residual, size), rough)
-        if found.closed(tolerance, y):
-            return found
-        if found.upper < np.abs(residual).sum():
+        fit, moved = _solve_merged(X, y, radius, residual, _nearest(residual, size), rough)
+        if fit.closed(tolerance, y):
+            return fit
+        if fit.upper < np.abs(residual).sum():
             residual = moved
-        if found.closed(10 * rough, y):  # The signs are now sure enough for far fewer rows.
+        if fit.closed(10 * rough, y):  # The signs are now sure enough for far fewer rows.
             return _finish(X, y, radius, residual, size // 3, tolerance)
         size *= 2
     return solve(X, y, radius, tolerance)
@@ -119,9 +119,9 @@ def _finish(
     """From a close fit, add rows to the small problem until its solution is the large one's."""
     near = _nearest(residual, size)
     while size < len(y):
-        found, moved = _solve_merged(X, y, radius, residual, near, tolerance / 2)
-        if found.closed(tolerance, y):
-            return found
+        fit, moved = _solve_merged(X, y, radius, residual, near, tolerance / 2)
+        if fit.closed(tolerance, y):
+            return fit
         size *= 2
         mistaken = ~near & ((residual >= 0) != (moved >= 0))
         near |= _nearest(residual, size) | (mistaken if mistaken.sum() < size else False)
@@ -213,9 +213,9 @@ def solve(X: Floats, y: Floats, radius: float, tolerance: float) -> Bracket:
     problem = _Problem(X, y, to_weights, radius)
     point = problem.start()
     for _ in range(_MAX_STEPS):
-        found = problem.bracket(point)
-        winner = found if found.upper < best.upper else best
-        best = Bracket(winner.weights, winner.upper, max(best.lower, found.lower))
+        fit = problem.bracket(point)
+        winner = fit if fit.upper < best.upper else best
+        best = Bracket(winner.weights, winner.upper, max(best.lower, fit.lower))
         if best.closed(tolerance, y) or _slack(point) < 16 * _EPS * best.upper:
             break
         point = problem.advance(point)
@@ -336,9 +336,6 @@ class _Problem:
             slope = float(outward @ linalg.lapack.dpotrs(factor, outward, lower=True)[0])
             self.multiplier = max(self.multiplier + excess / slope, 0.0) if slope > 0 else 0.0
         return step
-
-
-# Keeping small array work on one thread.
 
 
 def one_thread(library: str, *, wanted: bool) -> AbstractContextManager[Any]:

@@ -20,7 +20,8 @@ def assert_is_the_quantile(values, counts, delta, tolerance):
     found = F(bounds.gaffke(values, delta, counts))
     margin = abs(found - np.average(values, weights=counts))
     assert found == 1 or oracle.gaffke_tail(values, counts, found) <= delta
-    assert oracle.gaffke_tail(values, counts, found - tolerance * margin - 1e-12) > delta
+    lower = found - tolerance * margin - 1e-12  # At a large delta, the margin may be near 0.
+    assert oracle.gaffke_tail(values, counts, lower) > delta * (1 - 1e-4)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 10, 60])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._experiments import datasets
+from pacbayes._experiments import DATASETS, load_dataset
 
 
 def main() -> None:
@@ -15,8 +15,8 @@ def main() -> None:
     if not folder:
         raise SystemExit("Set PACBAYES_DATA to the folder of public data sets.")
     print("| set | learner | certificate | test error | constant predictor |\n" + "|---" * 5 + "|")
-    for name in datasets.NAMES:
-        X, y = datasets.load(name, Path(folder))
+    for name in DATASETS:
+        X, y = load_dataset(name, Path(folder))
         for learner in (pb.BallRegressor, pb.GaussianLinearRegressor):
             runs = []
             for seed in range(10):

@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pacbayes import CertifiedRegressor
-from pacbayes._experiments import datasets
+from pacbayes._experiments import DATASETS, load_dataset
 from pacbayes._numerics.types import Floats
 
 Y_RANGE = (-0.5, 0.5)
@@ -43,7 +43,7 @@ Rows = tuple[Floats, Floats]
 
 def load_sets(folder: Path) -> dict[str, Rows]:
     """The paper's three sets, abalone and the power plant."""
-    sets = {name: datasets.load(name, folder) for name in datasets.NAMES}
+    sets = {name: load_dataset(name, folder) for name in DATASETS}
     abalone = pl.read_csv(folder / "more" / "abalone.data", has_header=False)
     tables = {
         "abalone": abalone.to_dummies(abalone.columns[0]),

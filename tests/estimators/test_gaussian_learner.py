@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 
 import pacbayes as pb
-from pacbayes._experiments import datasets
+from pacbayes._experiments import load_dataset
 from pacbayes._learn.linear.gaussian import BoundProblem
 from pacbayes._learn.linear.predictors import Sample, design
 
@@ -50,7 +50,7 @@ def test_clipping_leaves_an_exact_line_alone():
     ("name", "target"), [("winequality", 0.101), ("parkinsons", 0.197), ("concrete", 0.132)]
 )
 def test_certificates_on_the_papers_data(data_dir, name, target):
-    X, y = datasets.load(name, data_dir)
+    X, y = load_dataset(name, data_dir)
     bounds = []
     for seed in range(10):
         part = np.random.default_rng(seed).permutation(len(y))[: int(0.8 * len(y))]

@@ -8,8 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pacbayes._experiments import datasets
-
 RED = "/wine-quality/winequality-red.csv"
 WIDTHS = {
     RED: 12,
@@ -66,7 +64,7 @@ def test_a_failed_download_leaves_nothing_in_the_cache(cli, mirror, monkeypatch,
     )
     mirror.withheld = 100 * (fault == "cut short")
     if fault == "far larger":
-        monkeypatch.setattr(datasets, "_MAX_BYTES", 100)
+        monkeypatch.setattr("pacbayes._experiments._MAX_BYTES", 100)
     result = cli("reproduce", "table1")
     assert result.code == 2
     assert fault in " ".join(result.err.split())

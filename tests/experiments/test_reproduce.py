@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from pacbayes._experiments import datasets, regression
+from pacbayes import _experiments
+from pacbayes._experiments import DATASETS, load_dataset
 
 PAPER = {
     "winequality": (0.106, 0.106, 0.175, 0.162),
@@ -36,9 +37,9 @@ def test_table1_matches_the_paper_and_improves_on_it(cli, data_dir):
         assert row["sharp"] <= SHARP[row["dataset"]]
 
 
-@pytest.mark.parametrize("name", datasets.NAMES)
+@pytest.mark.parametrize("name", DATASETS)
 def test_data_sets_are_in_the_papers_units(data_dir, name):
-    X, y = datasets.load(name, data_dir)
+    X, y = load_dataset(name, data_dir)
     assert (np.linalg.norm(X, axis=1).max(), np.abs(y).max()) == pytest.approx((1, 0.5))
     assert np.abs(np.c_[X, y].mean(axis=0)).max() < 1e-12
 
@@ -50,7 +51,7 @@ def test_figure1_favours_bernstein_at_low_variance_and_high_loss(cli, tmp_path):
 
 
 def test_figure2_has_four_settings_and_the_bounds_cross(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(regression, "_REPEATS", 1)
+    monkeypatch.setattr(_experiments, "_REPEATS", 1)
     points = figure_records(cli, "figure2", tmp_path)
     assert {(p["d"], p["nonzero"]) for p in points} == {(2, 2), (5, 2), (3, 3), (6, 3)}
     assert all(p["test"] < p["sharp"] < min(p["pb_kl"], p["pb_eb"]) for p in points)

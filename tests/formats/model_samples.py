@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from pacbayes._cli.main import run
-from pacbayes._learn.saved.model import FORMAT_VERSION
+from pacbayes._learn.saved import FORMAT_VERSION
 
 FITS = {
     "ball": (300, "--target price --range 0 40 --drop kind --model ball"),

@@ -18,9 +18,9 @@ from sklearn.ensemble import (
 from sklearn.linear_model import Ridge
 
 from pacbayes import InputError
-from pacbayes._learn.saved import parts
-from pacbayes._learn.saved.model import FORMAT_VERSION, KINDS, Model, pack, unpack
-from pacbayes._learn.saved.parts import mean_and_quantile
+from pacbayes._learn import parts
+from pacbayes._learn.parts import mean_and_quantile
+from pacbayes._learn.saved import FORMAT_VERSION, KINDS, Model, pack, unpack
 from pacbayes._learn.staged.blends import TreeBlendRegressor
 from pacbayes._learn.table import fit as export
 
@@ -59,7 +59,7 @@ def test_the_quantile_of_a_forest_is_numpys(level, trees):
 
 @pytest.mark.parametrize("rows_for_top", [1, 10**6])
 def test_a_forest_agrees_even_on_its_thresholds(monkeypatch, rows_for_top):
-    monkeypatch.setattr("pacbayes._learn.saved.trees._ROWS_FOR_TOP", rows_for_top)
+    monkeypatch.setattr("pacbayes._learn.parts._ROWS_FOR_TOP", rows_for_top)
     forest = ExtraTreesClassifier(90, max_depth=8, random_state=0).fit(X, RNG.integers(3, size=400))
     edges = np.array([[tree.tree_.threshold[0]] * 3 for tree in forest])
     rows = np.vstack([NEW, edges])

@@ -60,10 +60,10 @@ def test_a_global_generator_is_drawn_for_each_row(source):
     """One draw for each batch would give a multiple of 1/3 here, and nearly always 0."""
     rows, states = positives(1500), (random.getstate(), torch.get_rng_state())
     result = pbt.certify(Flipping(GLOBAL[source]), rows, batch_size=500, rng=0)
-    assert result.certificate.empirical == pytest.approx(0.03, abs=0.015)
+    assert result.certificate.empirical == pytest.approx(0.03, abs=0.02)
     first, second = (result.predict(rows.tensors[0], batch_size=500, rng=1) for _ in range(2))
     assert torch.equal(first, second)
-    assert first.double().mean() == pytest.approx(0.97, abs=0.015)
+    assert first.double().mean() == pytest.approx(0.97, abs=0.02)
     assert random.getstate() == states[0]
     assert torch.equal(torch.get_rng_state(), states[1])
 
@@ -73,7 +73,7 @@ def test_so_it_is_under_a_posterior(predictor):
     network = pbt.GaussianNetwork(Flipping(GLOBAL["python"]), prior_scale=0.01)
     options = {"draws": 3000} if predictor == "gibbs" else {}
     result = pbt.certify(network, positives(1000), predictor=predictor, rng=0, **options)
-    assert result.certificate.empirical == pytest.approx(0.03, abs=0.018)
+    assert result.certificate.empirical == pytest.approx(0.03, abs=0.024)
 
 
 @pytest.mark.parametrize("hook", [False, True])

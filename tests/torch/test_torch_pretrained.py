@@ -40,7 +40,7 @@ def test_a_frozen_part_stays_frozen_and_runs_once_a_phase(digits, nested):
 
 def test_the_order_of_a_set_is_no_state_to_probe_for(digits):
     """Transformers hold sets of names, whose order depends on the process and on the copy."""
-    from pacbayes.torch._probes import require_unchanged
+    from pacbayes.torch._sampler import require_unchanged
 
     used = nn.Linear(64, 2)
     seen, fresh = rows_through(used), copy.deepcopy(used)

@@ -212,15 +212,15 @@ def reproduce(
 
     They are Tolstikhin and Seldin (2013), and Maurer (2004).
     """
-    from pacbayes._experiments import formulas, regression
+    from pacbayes._experiments import figure1, figure2, maurer, table1
 
     if data is not None and not data.is_dir():
         raise InputError(f"--data {data} is not a folder. Name the one that holds the UCI files.")
     runs: dict[Experiment, Callable[[], Result]] = {
-        Experiment.TABLE1: partial(regression.table1, data),
-        Experiment.FIGURE1: formulas.figure1,
-        Experiment.FIGURE2: regression.figure2,
-        Experiment.MAURER: formulas.maurer,
+        Experiment.TABLE1: partial(table1, data),
+        Experiment.FIGURE1: figure1,
+        Experiment.FIGURE2: figure2,
+        Experiment.MAURER: maurer,
     }
     result = runs[experiment]()
     text = json.dumps([asdict(record) for record in result.records], indent=2)

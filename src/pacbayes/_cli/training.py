@@ -64,8 +64,6 @@ def fit(
     from pacbayes._learn.table.dataset import Request
     from pacbayes._learn.table.fit import fit_table
     from pacbayes._load.files import read_options
-    from pacbayes._load.naming import with_exact_names
-    from pacbayes._load.source import subgroups_in
     from pacbayes._read import read_table
     from pacbayes._record import check_record, recorded
 
@@ -73,31 +71,10 @@ def fit(
     tests = tuple(text for text in spec.require if "<" in text or ">" in text)
     width = spec.range[1] - spec.range[0] if spec.range and not classify else 1.0
     limits = of_one_bound([text for text in spec.require if text not in tests], "upper", (0, width))
-    shared = (
-        "range",
-        "groups",
-        "missing",
-        "delta",
-        "metrics",
-        "by",
-        "positive",
-        "threshold",
-        "assume",
-    )
     request = Request(
-        target=target,
-        classify=classify,
-        model=model,
-        drop=tuple(drop or ()),
-        seed=seed,
-        reading=read_options(spec),
-        require=tests,
-        **{name: getattr(spec, name) for name in shared},
+        replace(spec, target=target, require=tests), classify, model, drop or (), seed
     )
-    table = read_table(file, request.reading)
-    by = with_exact_names(replace(spec, groups=None), table).by
-    subgroups = {name: subgroups_in(table, name).array() for name in by}
-    fitted = fit_table(table, request, save=spec.out is not None, by=subgroups)
+    fitted = fit_table(read_table(file, read_options(spec)), request, save=spec.out is not None)
     certified: Any = fitted.certificate  # A certificate, or an audit that holds one.
     result = recorded(certified._requiring(limits), spec, fitted.files)
     show(result, spec.out, as_json=as_json)

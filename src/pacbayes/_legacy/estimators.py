@@ -10,9 +10,8 @@ import polars as pl
 
 from pacbayes._cells.dates import parse_in_turn
 from pacbayes._errors import InputError
-from pacbayes._learn.saved.model import KINDS, Column, Model, from_plain
-from pacbayes._learn.table.columns import Date, Notation, Number, as_words
-from pacbayes._learn.table.encoding import Encoding, Reading
+from pacbayes._learn.saved import KINDS, Column, Model, from_plain
+from pacbayes._learn.table.encoding import Date, Encoding, Notation, Number, Reading, as_words
 from pacbayes._numerics.types import Bools
 from pacbayes._read import ReadOptions, Table
 from pacbayes._read.table import Habits

@@ -26,12 +26,11 @@ from pacbayes._progress import progress
 from pacbayes._results import Certificate
 from pacbayes._terminal import printable
 from pacbayes.torch import _modules as modules
-from pacbayes.torch._batches import Signature, require_finite_rows, rows_in, select
 from pacbayes.torch._gaussian import Flattening, Gaussian, Predictor
 from pacbayes.torch._modules import Inputs
-from pacbayes.torch._probes import agree, probe
 from pacbayes.torch._readouts import OWN, Own, Readout, readout_for
-from pacbayes.torch._sampler import Sampler
+from pacbayes.torch._rows import Signature, require_finite_rows, rows_in, select
+from pacbayes.torch._sampler import Sampler, agree, probe
 
 Rng: TypeAlias = np.random.Generator | int | None
 

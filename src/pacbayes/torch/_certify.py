@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from pacbayes._claims.summaries import Histogram
 from pacbayes._errors import InputError
-from pacbayes._learn.held_out import sample_evidence
 from pacbayes._numerics import checks
 from pacbayes._numerics.rounding import round_up
 from pacbayes._numerics.types import Bools, Floats
 from pacbayes._remarks import Remark
 from pacbayes._results import MonteCarlo, PosteriorEvidence, RecursiveEvidence, RecursiveStage
 from pacbayes._results.evidence.posterior import DrawEvidence
-from pacbayes.torch._batches import Data, Index
 from pacbayes.torch._certified import CertifiedNetwork, Rng
 from pacbayes.torch._gaussian import (
     Gaussian,
@@ -30,6 +29,7 @@ from pacbayes.torch._gaussian import (
 from pacbayes.torch._job import DRAWS, PREDICTORS, Job, Scored, Seed
 from pacbayes.torch._modules import private_copy
 from pacbayes.torch._readouts import Loss, Range, readout_for
+from pacbayes.torch._rows import Data, Index
 from pacbayes.torch._sampler import draws_per_call
 
 _PILOT_DRAWS = 1000
@@ -112,8 +112,8 @@ def _score_fixed(module: nn.Module, job: Job, counted: Index, rng: np.random.Gen
     predictor, rows = Predictor(module, None), np.sort(job.groups.rows_of(counted))
     losses = job.losses(predictor, [rows], rng)
     binary = job.metric.binary and job.groups.sizes.max() == 1
-    evidence, method = sample_evidence(job.groups.means(rows, losses), binary=binary)
-    return Scored(predictor, evidence, method, counted, losses)
+    evidence = Histogram.of_losses(job.groups.means(rows, losses)).evidence()
+    return Scored(predictor, evidence, "clopper-pearson" if binary else "gaffke", counted, losses)
 
 
 def score_draw(
@@ -131,12 +131,9 @@ def score_draw(
         for name in state.posterior.flattening.names:
             module.get_parameter(name).requires_grad_()  # As the user had them.
         fixed = _score_fixed(module, job, counted, rng)
-        price: dict[str, Any] = {
-            "log_ratio": ratio,
-            "priors": state.priors,
-            "sample": fixed.evidence,
-        }
-        scored.append(replace(fixed, evidence=DrawEvidence(prior_scored=or_prior, **price)))
+        price: dict[str, Any] = {"priors": state.priors, "sample": fixed.evidence}
+        evidence = DrawEvidence(log_ratio=ratio, prior_scored=or_prior, **price)
+        scored.append(replace(fixed, evidence=evidence))
     return min(scored, key=lambda rival: rival.evidence.prove(rival.method, job.delta).bound)
 
 

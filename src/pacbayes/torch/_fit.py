@@ -17,7 +17,6 @@ from pacbayes._learn import splits
 from pacbayes._numerics import checks
 from pacbayes._remarks import Remark
 from pacbayes.torch import bounds
-from pacbayes.torch._batches import Data, Index
 from pacbayes.torch._certified import CertifiedNetwork, Rng
 from pacbayes.torch._certify import score_draw, score_gibbs, score_stages
 from pacbayes.torch._gaussian import GaussianNetwork, continued_from, snapshot
@@ -25,7 +24,7 @@ from pacbayes.torch._job import DRAWS, PREDICTORS, Job, Scored, Seed
 from pacbayes.torch._kl import upper_inverse
 from pacbayes.torch._modules import diverged, private_copy
 from pacbayes.torch._readouts import Loss, Range, readout_for
-from pacbayes.torch._rows import Groups
+from pacbayes.torch._rows import Data, Groups, Index
 from pacbayes.torch._trainer import Checkpoint, Phase, Trainer
 
 Bound: TypeAlias = Callable[..., Tensor]

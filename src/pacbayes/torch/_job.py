@@ -18,14 +18,12 @@ from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
 from pacbayes._remarks import Remark, Sign, overruled
 from pacbayes._results import Evidence, Provenance, Scope, issue
-from pacbayes.torch._batches import Batch, Data, Index, batches
 from pacbayes.torch._certified import CertifiedNetwork, Rng, Saved, fingerprint_of
 from pacbayes.torch._gaussian import Predictor, require_plain
 from pacbayes.torch._modules import CUT_OFF, FITTED_ON, Inputs, require_finite, weights_sha256
-from pacbayes.torch._probes import require_rowwise
 from pacbayes.torch._readouts import Readout
-from pacbayes.torch._rows import Groups, Rows
-from pacbayes.torch._sampler import Sampler
+from pacbayes.torch._rows import Batch, Data, Groups, Index, Rows, batches
+from pacbayes.torch._sampler import Sampler, require_rowwise
 
 DRAWS = 100_000
 PREDICTORS = ("gibbs", "draw")

@@ -19,11 +19,11 @@ from pacbayes._errors import InputError
 from pacbayes._files import write_files
 from pacbayes._progress import progress
 from pacbayes.torch import _modules as modules
-from pacbayes.torch._batches import Index
 from pacbayes.torch._certified import decode, encode, under
 from pacbayes.torch._gaussian import GaussianNetwork
 from pacbayes.torch._job import Job, Seed
 from pacbayes.torch._modules import Inputs
+from pacbayes.torch._rows import Index
 
 _LEAST_EPOCHS, _LEAST_STEPS = 10, 500
 _ROOM = 2**30  # Bytes of outputs that are kept. Batches beyond it are computed each time.

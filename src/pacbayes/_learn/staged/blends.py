@@ -25,7 +25,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
 from pacbayes._learn import pace
-from pacbayes._learn.saved.parts import mean_and_quantile, weighted_sum
+from pacbayes._learn.parts import mean_and_quantile, weighted_sum
 from pacbayes._numerics.types import Floats
 from pacbayes.solvers._l1 import one_thread
 

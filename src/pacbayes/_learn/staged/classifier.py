@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from pacbayes._claims.held_out import Auditor
+from pacbayes._data.labels import text_of
 from pacbayes._errors import InputError
 from pacbayes._learn.draw import Origin, draw_rows
-from pacbayes._learn.held_out import plan_audit
 from pacbayes._learn.inputs import check_groups, check_labels, count_rows, own_copy, take_rows
-from pacbayes._learn.saved.parts import Cutoff, weighted_sum
+from pacbayes._learn.parts import Cutoff, weighted_sum
 from pacbayes._learn.staged.blends import TreeBlendClassifier
 from pacbayes._learn.staged.stages import Forecasts
 from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs
@@ -24,7 +25,7 @@ from pacbayes._numerics.types import Floats
 
 Labels = NDArray[Any]
 
-_AUDIT_OPTIONS = ("metrics", "require", "positive", "threshold", "delta")
+_AUDIT_OPTIONS = ("metrics", "require", "positive", "threshold", "delta", "assume")
 
 
 def _has_probabilities(wrapper: "CertifiedClassifier") -> bool:
@@ -112,13 +113,16 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         brier, labels, numbers = loss == "brier", check_labels(X, y), check_groups(X, groups)
         classes, positions = np.unique(labels, return_inverse=True)
         asked = {name: getattr(self, name) for name in _AUDIT_OPTIONS}
-        audit = plan_audit(X, labels, by, numbers, **asked, assume=self.assume)
+        given = any(option is not None for option in (by, self.positive, self.threshold))
+        wanted = given or self.metrics or self.require
+        audit = Auditor.of(labels, X, by, numbers, **asked) if wanted else None
+        scored = audit is not None and audit.spec.kind != "classes"  # It needs probabilities.
         if audit and brier and self.holdout is None:
             raise InputError(
                 "An audit needs held-out rows. With the Brier score, pass holdout=0.3."
             )
         methods = ["predict_proba" if brier else "predict"]
-        if audit and audit.needs_probabilities and not brier:
+        if scored and not brier:
             methods.append("predict_proba")
         self._require_method(methods[-1])
 
@@ -126,7 +130,7 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         estimator = self.estimator
         if estimator is None:  # The Brier score takes ten stages, so each gets a smaller model.
             estimator = with_encoder(TreeBlendClassifier(0.25 if brier else 1.0), X, classify=True)
-        cutoff_of = partial(_cutoff, audit.positive if audit else None, self.threshold)
+        cutoff_of = partial(_cutoff, audit.spec.positive if audit else None, self.threshold)
         forecast = partial(_forecast, classes if brier else None, cutoff_of)
         certificate, cuts = self._train_and_certify(
             estimator,
@@ -135,15 +139,15 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             labels,
             draw,
             self.holdout or (None if brier else _usual_share(len(draw.shuffle))),
-            audit.delta if audit else self.delta,
+            audit.spec.delta if audit else self.delta,
             truth=positions if brier else labels,
         )
         self.classes_, self._by_probability = classes, brier
         self._cutoff, self.audit_ = cutoff_of(self.estimators_[0]), None
         if audit:  # Of the very methods that users call.
             later = take_rows(table, rows := draw.shuffle.rows(cuts[0]))
-            chances = self._average(later) if audit.needs_probabilities else None
-            self.audit_ = audit.run(certificate, rows, self._decided(later), chances)
+            chances = self._average(later) if scored else None
+            self.audit_ = audit.audit(certificate, rows, self._decided(later), chances)
         self.certificate_ = certificate
         return self
 
@@ -171,9 +175,9 @@ def _usual_share(n: int) -> float:
     return float(min(0.25 * (5000 / n) ** 0.25, 0.5))
 
 
-def _cutoff(positive: Any, threshold: float | None, model: Any) -> Cutoff | None:
+def _cutoff(positive: str | None, threshold: float | None, model: Any) -> Cutoff | None:
     """None without a threshold, and for a model that has seen one class and so is sure of it."""
-    if threshold is None or len(known := list(model.classes_)) != 2:
+    if threshold is None or len(known := list(map(text_of, model.classes_))) != 2:
         return None
     return Cutoff(known.index(positive), float(threshold))
 

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from pacbayes._learn.draw import Origin, draw_rows
 from pacbayes._learn.inputs import check_groups, check_targets, own_copy
-from pacbayes._learn.saved.parts import weighted_sum
+from pacbayes._learn.parts import weighted_sum
 from pacbayes._learn.staged.blends import TreeBlendRegressor
 from pacbayes._learn.staged.stages import Forecasts
 from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs

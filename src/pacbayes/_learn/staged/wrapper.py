@@ -17,10 +17,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import delayed
 from sklearn.utils.validation import check_is_fitted
 
+from pacbayes._claims.summaries import Histogram
 from pacbayes._errors import InputError
 from pacbayes._learn import pace
 from pacbayes._learn.draw import Draw
-from pacbayes._learn.held_out import sample_evidence
 from pacbayes._learn.inputs import check_features, count_rows, own_copy, take_rows
 from pacbayes._learn.probe import ROW_BY_ROW, SMALL_BATCHES, fresh_clone, require_row_by_row
 from pacbayes._learn.staged.blends import ends_in_blend, share_trials
@@ -163,7 +163,8 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         else:
             worst = min(round_up(forecasts[0].ceiling * worst), worst)  # Only rounding passes it.
             losses = shuffle.means(row_losses(forecasts[0].outputs, counted), cuts[0])
-            evidence, method = sample_evidence(losses, binary=metric.binary and not shuffle.grouped)
+            evidence = Histogram.of_losses(losses).evidence()
+            method = "clopper-pearson" if metric.binary and not shuffle.grouped else "gaffke"
             apart = (
                 f"The model was trained afresh on {cuts[0]:,} random {noun} that the bound does "
                 "not count."

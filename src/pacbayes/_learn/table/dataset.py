@@ -1,8 +1,8 @@
 """A file's rows as features, targets and groups, and notes on what its columns are worth."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,22 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._learn.saved.model import Column, raw_cells
-from pacbayes._learn.table.columns import Category, Notation, measured_rule, shown_notation
-from pacbayes._learn.table.encoding import Encoding, Reading, typed
+from pacbayes._learn.saved import Column, raw_cells
+from pacbayes._learn.table.encoding import (
+    Category,
+    Encoding,
+    Notation,
+    Reading,
+    measured_rule,
+    shown_notation,
+    typed,
+)
 from pacbayes._load.naming import range_required
-from pacbayes._numerics.checks import check_choice, check_range
+from pacbayes._numerics.checks import check_choice
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._read import ReadOptions, Table
+from pacbayes._read import Table
 from pacbayes._remarks import Remark
 
 _MOST_CLASSES = 1000
@@ -39,38 +47,23 @@ _ENOUGH = 20  # Differences between rows to be expected, before their absence me
 _SAMPLE = 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Request:
-    """What `pacbayes fit` was asked for. Columns are named as the user typed them."""
+    """What `pacbayes fit` was asked for. The spec's requirements are those that name a metric."""
 
-    target: str
-    range: tuple[float, float] | None = None
+    spec: Spec
     classify: bool = False
     model: str = "auto"
-    drop: tuple[str, ...] = ()
-    groups: str | None = None
-    missing: str = "refuse"
+    drop: Sequence[str] = ()
     seed: int | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    delta: float = 0.05
-    metrics: tuple[str, ...] = ()
-    require: tuple[str, ...] = ()
-    by: tuple[str, ...] = ()
-    positive: str | None = None
-    threshold: float | None = None
-    assume: tuple[str, ...] = ()
 
     @property
     def audited(self) -> bool:
-        given = (self.positive, self.threshold) != (None, None)
-        return given or bool(self.metrics or self.require or self.by)
+        return bool(self.spec.given("metrics", "require", "by", "positive", "threshold"))
 
     def __post_init__(self) -> None:
-        missing = check_choice(self.missing, "choice for --missing", ("refuse", "drop"))
-        object.__setattr__(self, "missing", missing)
-        if self.range is not None:
-            check_range(self.range, "--range")
-        if self.classify and self.range is not None:
+        check_choice(self.spec.missing, "choice for --missing", ("refuse", "drop"))
+        if self.classify and self.spec.range is not None:
             raise InputError("Give --range for a numeric target or --classify, but not both.")
         if self.audited and not self.classify:
             raise InputError(
@@ -98,13 +91,13 @@ class Dataset:
 
 def dataset_of(table: Table, request: Request) -> Dataset:
     """Every column is a feature, except the target, the groups and those dropped."""
-    target = table.resolve(request.target)
-    groups = None if request.groups is None else table.resolve(request.groups)
+    spec, target = request.spec, table.resolve(str(request.spec.target))
+    groups = None if spec.groups is None else table.resolve(spec.groups)
     unused = {groups, *map(table.resolve, request.drop)}
     if target in unused:
         raise InputError(f"{target!r} is the target, so --drop and --groups cannot name it.")
-    y = _classes(table, target) if request.classify else _numbers(table, target, request.range)
-    kept = _present(table, target, y, request.missing)
+    y = _classes(table, target) if request.classify else _numbers(table, target, spec.range)
+    kept = _present(table, target, y, spec.missing)
     features = [name for name in table.names if name not in {target, *unused}]
     if not features:
         raise InputError(f"No column is left from which to predict {target!r}. Keep at least one.")

@@ -2,7 +2,6 @@
 
 import hashlib
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,27 +10,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 from joblib import cpu_count
-from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from pacbayes._data.signs import signs_in
+from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
-from pacbayes._learn import pace
+from pacbayes._learn import pace, parts
 from pacbayes._learn.draw import Origin
 from pacbayes._learn.linear.ball import BallRegressor
 from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
-from pacbayes._learn.saved import parts
-from pacbayes._learn.saved.model import Model, stated_notation
-from pacbayes._learn.saved.trees import Nodes, Trees
+from pacbayes._learn.parts import Nodes, Trees
+from pacbayes._learn.saved import Model, stated_notation
 from pacbayes._learn.staged.blends import TreeBlendClassifier, TreeBlendRegressor
 from pacbayes._learn.staged.classifier import CertifiedClassifier
 from pacbayes._learn.staged.regressor import CertifiedRegressor
-from pacbayes._learn.table.columns import Notation
 from pacbayes._learn.table.dataset import Dataset, Request, dataset_of, leak_notes, unused_notes
 from pacbayes._learn.table.encoder import TableEncoder
+from pacbayes._learn.table.encoding import Notation
+from pacbayes._load.files import read_options
+from pacbayes._load.naming import with_exact_names
+from pacbayes._load.source import subgroups_in
 from pacbayes._numerics.checks import check_choice
 from pacbayes._read import Table, read_table
 from pacbayes._remarks import Remark
@@ -55,19 +56,15 @@ class Fitted:
     files: dict[str, bytes]
 
 
-def fit_table(
-    table: Table, request: Request, *, save: bool, by: Mapping[str, NDArray[Any]] | None = None
-) -> Fitted:
-    """Train on the table's rows, and certify the result.
-
-    ``by`` holds the subgroup of every row of the table, for each name in ``request.by``.
-    """
+def fit_table(table: Table, request: Request, *, save: bool) -> Fitted:
+    """Train on the table's rows, and certify the result."""
     kind = check_choice(request.model, "--model", ["auto", *_LINEAR])
     if request.classify and kind != "auto":
         raise InputError(f"--model {request.model} is for a numeric target. Use --model auto.")
     data = dataset_of(table, request)
-    estimator, origin = _estimator(kind, table, data, request), _origin(table, data, request)
-    subgroups = [{name: labels[data.kept] for name, labels in by.items()}] if by else []
+    estimator, origin = _estimator(kind, table, data, request), _origin(table, data, request.spec)
+    by = with_exact_names(request.spec, table).by
+    subgroups = [{name: subgroups_in(table, name).array()[data.kept] for name in by}] if by else []
     with pace.shown("Training"):
         with pace.part(0.9 if save else 1):
             estimator._fit(data.X, data.y, data.groups, origin, *subgroups)
@@ -95,43 +92,44 @@ def fit_example(delta: float, *, save: bool) -> Fitted:
     content = table.with_columns(diagnosis=data.target_names[data.target]).write_csv().encode()
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "tumours.csv")).write_bytes(content)
-        request = Request(target="diagnosis", classify=True, seed=0, delta=delta)
+        request = Request(Spec(job="fit", target="diagnosis", delta=delta), classify=True, seed=0)
         fitted = fit_table(read_table(str(path)), request, save=save)
     return Fitted(fitted.certificate, {**fitted.files, path.name: content})
 
 
 def _estimator(kind: str, table: Table, data: Dataset, request: Request) -> Any:
-    encoder = TableEncoder(request.classify, stated_notation(request.reading))
-    options: dict[str, Any] = {name: getattr(request, name) for name in ("delta", "assume")}
-    options["random_state"], workers = request.seed, min(cpu_count(), _MOST_WORKERS)
+    spec, workers = request.spec, min(cpu_count(), _MOST_WORKERS)
+    encoder = TableEncoder(request.classify, stated_notation(read_options(spec)))
+    options: dict[str, Any] = {name: getattr(spec, name) for name in ("delta", "assume")}
+    options["random_state"] = request.seed
     if kind in _LINEAR:
-        return _LINEAR[kind](request.range, preprocessor=encoder, **options)
+        return _LINEAR[kind](spec.range, preprocessor=encoder, **options)
     if request.classify:
-        options |= {name: getattr(request, name) for name in ("metrics", "require", "threshold")}
+        options |= {name: getattr(spec, name) for name in ("metrics", "require", "threshold")}
         model = make_pipeline(encoder, TreeBlendClassifier(n_jobs=workers))
         return CertifiedClassifier(model, positive=_positive(table, data, request), **options)
     large = data.X.height * data.X.width >= _CELLS_FOR_PROCESSES
     model = make_pipeline(encoder, TreeBlendRegressor(n_jobs=1 if large else workers))
-    return CertifiedRegressor(model, request.range, n_jobs=workers if large else 1, **options)
+    return CertifiedRegressor(model, spec.range, n_jobs=workers if large else 1, **options)
 
 
 def _positive(table: Table, data: Dataset, request: Request) -> Any:
     """An audit's positive class as the file spells it. Of two classes, 1 or true is the default."""
-    if request.positive is None and not (request.audited and len(set(data.y)) == 2):
+    if request.spec.positive is None and not (request.audited and len(set(data.y)) == 2):
         return None
-    typed = request.positive or "1"
+    typed = request.spec.positive or "1"
     wanted = Notation().words(pl.Series([typed]))[0] or typed
     spelled = data.y[table.coded(data.target, classes=True).among([wanted])[data.kept]]
-    return spelled[0] if len(spelled) else request.positive
+    return spelled[0] if len(spelled) else request.spec.positive
 
 
-def _origin(table: Table, data: Dataset, request: Request) -> Origin:
-    words: dict[str, Any] = {} if request.range is None else {"units": _units(data, *request.range)}
-    if request.missing == "drop":
+def _origin(table: Table, data: Dataset, spec: Spec) -> Origin:
+    words: dict[str, Any] = {} if spec.range is None else {"units": _units(data, *spec.range)}
+    if spec.missing == "drop":
         words |= {"dropped": int((~data.kept).sum()), "needed": "a target"}
     columns = {name: table.series(name).filter(data.kept) for name in table.names}
-    groups = request.groups and table.resolve(request.groups)
-    search = partial(signs_in, columns, used=[data.target], groups=groups, delta=request.delta)
+    groups = spec.groups and table.resolve(spec.groups)
+    search = partial(signs_in, columns, used=[data.target], groups=groups, delta=spec.delta)
     return Origin(words, data.typed, lambda losses: [*table.signs, *search(losses)])
 
 

@@ -14,9 +14,8 @@ import polars as pl
 
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
-from pacbayes._learn.saved.model import Column, Model, raw_cells
-from pacbayes._learn.table.columns import Category, Date, Number, shown_notation
-from pacbayes._learn.table.encoding import Reading
+from pacbayes._learn.saved import Column, Model, raw_cells
+from pacbayes._learn.table.encoding import Category, Date, Number, Reading, shown_notation
 from pacbayes._numerics.types import Floats
 from pacbayes._progress import progress
 from pacbayes._read import ReadOptions, Table, read_table

@@ -20,12 +20,9 @@ from numpy.typing import NDArray
 
 from pacbayes._cells.numerals import DECIMAL_NAMES
 from pacbayes._errors import InputError
+from pacbayes._learn import parts
 from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor
-from pacbayes._learn.saved import parts
-from pacbayes._learn.saved.trees import Trees
-from pacbayes._learn.table import columns
-from pacbayes._learn.table.columns import Notation
-from pacbayes._learn.table.encoding import Encoding, Reading
+from pacbayes._learn.table.encoding import Category, Date, Encoding, Notation, Number, Reading
 from pacbayes._numerics.types import Floats
 from pacbayes._read import ReadOptions, Table
 
@@ -93,7 +90,7 @@ class Model:
             name: reading.values(table[name])
             for name, way in ways.items()
             for reading in way.values()
-            if len(way) == 1 and not isinstance(reading.rule, columns.Category)
+            if len(way) == 1 and not isinstance(reading.rule, Category)
         }
         return pl.DataFrame(table.to_dict() | values)
 
@@ -157,10 +154,10 @@ KINDS: dict[str, Any] = {
     "encoding": Encoding,
     "reading": Reading,
     "notation": Notation,
-    "number": columns.Number,
-    "date": columns.Date,
-    "category": columns.Category,
-    "trees": Trees,
+    "number": Number,
+    "date": Date,
+    "category": Category,
+    "trees": parts.Trees,
     "encoded": parts.Encoded,
     "constant": parts.Constant,
     "sum": parts.Sum,
@@ -178,7 +175,7 @@ _WORDS = {kind: word for word, kind in KINDS.items()}
 # Fields that the format has, and that hold nothing.
 _EMPTY: dict[type, dict[str, Any]] = {
     Column: {"decimal": None, "day_first": None},
-    columns.Date: {"formats": []},
+    Date: {"formats": []},
 }
 
 

@@ -1,1 +1,0 @@
-"""Model files: a fitted model as plain data, which any later release can read."""

@@ -255,7 +255,8 @@ def test_a_saved_model_predicts_and_is_scored(monitor, version, name, target):
     rows.drop(target).write_csv("unlabelled.csv")
     assert target in monitor("unlabelled.csv")
     rows.with_columns(wrong.alias(target)).write_csv("b.csv")
-    assert monitor("b.csv")["alarm"] == 40
+    assert "holds rows of a.csv" in monitor("b.csv")  # The same rows, with other labels.
+    assert monitor("b.csv", "--assume", "overlap")["alarm"] == 40
 
 
 def test_a_classifier_s_audit_and_its_certificate(issue, monitor):

@@ -1,14 +1,13 @@
 """Checking a stored result: against its own evidence, its data, its model and its page."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pacbayes._errors import InputError
-from pacbayes._files import CERTIFICATE_FILE, MODEL_FILES, REPORT_FILE, is_own_page, sha256_of_file
+from pacbayes._files import CERTIFICATE_FILE, REPORT_FILE, is_own_page, sha256_of_file
 from pacbayes._monitor.state import NewerFormatError, load_history
 from pacbayes._results import Result, disagreements
 from pacbayes._results.formats import FORMAT_VERSION
@@ -22,6 +21,7 @@ _UNSIGNED = (
     "and requirements that the issuer chose.",
 )
 _FIGURES = ("population", "clipped", "charged", "dropped", "max_weight", "max_group_size", "where")
+_OF_FOLDERS = ("other-files", "empty-parts")  # Notes on what else a folder held.
 _LISTS = {
     "warnings": "a warning",
     "checked": "a test",
@@ -58,10 +58,13 @@ class Verification:
         lists = {"Checked:": self.checked, "What verify cannot check:": self.unchecked}
         if self.problems:
             lists = {"FAILED: this certificate does not hold up.": self.problems}
-        return "\n\n".join(
-            "\n".join([title, *(f"  - {printable(item)}" for item in items)])
-            for title, items in lists.items()
-        )
+        return "\n\n".join(listed(lists))
+
+
+def listed(lists: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each list that has items as text, under its title."""
+    lines = ([title, *map(printable, items)] for title, items in lists.items() if items)
+    return ["\n  - ".join(block) for block in lines]
 
 
 def verify(result_or_path: Any, data: Any = None, *, model_file: Any = None) -> Verification:
@@ -83,29 +86,30 @@ def verify(result_or_path: Any, data: Any = None, *, model_file: Any = None) -> 
     >>> verify(certify([0, 0, 1], loss_range=(0, 1)), data=[0, 0, 1]).ok
     True
     """
-    named = [] if model_file is None else [Path(model_file)]
     if isinstance(result_or_path, Result):
-        return verify_result(result_or_path, data, named)
+        return verify_result(result_or_path, data, model_file)
     if not isinstance(result_or_path, str | os.PathLike):
         raise InputError("verify takes a certificate, an audit, a leaderboard, or the path of one.")
-    path = Path(result_or_path)
-    return verify_result(load_result(path), data, named or models_beside(path), path)
+    return verify_result(load_result(path := Path(result_or_path)), data, model_file, path)
 
 
-def verify_result(
-    stored: Result, data: Any, models: list[Path], path: Path | None = None
-) -> Verification:
-    """`verify`, where one of ``models`` must have the recorded hash. ``path`` is the result's."""
+def verify_result(stored: Result, data: Any, model: Any, path: Path | None = None) -> Verification:
+    """`verify` for a result that was opened. With its ``path``, the files beside it count too."""
     found = Findings(problems=disagreements(stored))
     found.checked.append(
         "The bounds, the claims, the verdict and the shares of delta follow from its evidence."
     )
+    sources = data if isinstance(data, list | tuple) else [data]
     if data is None:
-        hint = " Pass --data FILE to check that." if stored.provenance.recipe else ""
-        found.without_data(hint)
+        found.without_data(" Pass --data FILE to check that." * bool(stored.provenance.recipe))
+    elif all(isinstance(source, str | os.PathLike) for source in sources):
+        _check_files(stored, list(map(str, sources)), found)
     else:
-        _check_data(stored, data, found)
-    _check_model(stored, models, found)
+        _check_values(stored, data, found)
+    if model is None:
+        _check_model(stored, models_beside(path) if path else [], "beside the certificate", found)
+    else:
+        _check_model(stored, [Path(model)], "file", found)
     if path is not None and not found.problems:
         _check_monitor(result_file(path), stored, found)
         page = result_file(path).with_name(REPORT_FILE)
@@ -113,44 +117,32 @@ def verify_result(
         if beside and not is_page_of(page, stored):
             found.problems.append(f"{page} is the page of another result. Run pacbayes report.")
     unchecked = (*found.unchecked, *_UNSIGNED, *stored.assumptions.declared)
-    return Verification(
-        tuple(found.problems), () if found.problems else tuple(found.checked), unchecked
-    )
+    checked = () if found.problems else tuple(found.checked)
+    return Verification(tuple(found.problems), checked, unchecked)
 
 
-def _check_model(stored: Result, models: list[Path], found: Findings) -> None:
+def _check_model(stored: Result, models: list[Path], place: str, found: Findings) -> None:
+    """One of the models must have the recorded hash."""
     if stored.provenance.weights_sha256:
         found.unchecked.append("The weights' hash: compare it with pacbayes.torch.weights_sha256.")
-    expected = stored.provenance.model_sha256
-    place = (
-        "file" if {model.name for model in models} - set(MODEL_FILES) else "beside the certificate"
-    )
-    if expected is None:
+    if (expected := stored.provenance.model_sha256) is None:
         found.unchecked.append("Which model it is about: it records no model's hash.")
     elif not models:
-        found.unchecked.append(
-            "The model's hash: there is no model file beside the certificate. Pass --model-file."
-        )
+        found.unchecked.append("The model's hash: no model file was found. Pass --model-file.")
     elif expected in map(sha256_of_file, models):
         found.checked.append(f"The model {place} has the recorded SHA-256 hash.")
     else:
         found.problems.append(f"The model {place} is another: its hash differs.")
 
 
-def _check_data(stored: Result, data: Any, found: Findings) -> None:
+def _check_files(stored: Result, sources: list[str], found: Findings) -> None:
     """Compare the hashes, and then, if there is a recipe, all that it gives."""
-    sources = [data] if isinstance(data, str | os.PathLike) else data
-    if not (
-        isinstance(sources, list | tuple) and all(isinstance(s, str | os.PathLike) for s in sources)
-    ):
-        _check_values(stored, data, found)
-        return
     if not stored.provenance.data:
         raise InputError(
             "This certificate was not made from a file, so it records no file's hash. Leave --data "
             "out, or in Python pass the values to pacbayes.verify."
         )
-    if (paths := _matched(stored, list(map(str, sources)), found)) is None:
+    if (paths := _matched(stored, sources, found)) is None:
         return
     found.checked.append("The data have the recorded SHA-256 hash.")
     if (spec := stored.provenance.recipe) is None:
@@ -193,10 +185,12 @@ def _compare(stored: Result, fresh: Result, found: Findings) -> None:
     else:
         found.checked.append("The data support the words of the claim.")
     for name, theirs in fresh._remarks().items():
-        ours, given = ({(r.code, r): r for r in rs} for rs in (stored._remarks()[name], theirs))
-        # A folder may have gained a file since, and the recipe has settled what was once a guess.
-        lacked = [r for key, r in given.items() if key not in ours and r.code != "other-files"]
-        doubts += [f"It lacks {_LISTS[name]}: {remark}" for remark in lacked]
+        ours, given = (
+            {(r.code, r): r for r in rs if r.code not in _OF_FOLDERS}
+            for rs in (stored._remarks()[name], theirs)
+        )
+        doubts += [f"It lacks {_LISTS[name]}: {r}" for key, r in given.items() if key not in ours]
+        # A guess leaves its note only once: the recipe has settled it.
         (found.unchecked if name == "notes" else doubts).extend(
             f"It has {_LISTS[name]} that the data do not give: {remark}"
             for key, remark in ours.items()
@@ -217,34 +211,23 @@ def _check_values(stored: Result, data: Any, found: Findings) -> None:
 
 
 def _matched(stored: Result, sources: list[str], found: Findings) -> Sequence[str] | None:
-    """The sources, in the order of the recorded files, if they are those files."""
+    """The files of the sources, in the order of the recorded ones, if they are those files."""
     from pacbayes._read import expand
 
-    expected, paths = [file.sha256 for file in stored.provenance.data], expand(sources)
-    if "-" in paths:
+    if "-" in (paths := expand(sources)):
         raise InputError("--data needs a file. Save standard input to one first.")
-    hashes = {path: sha256_of_file(Path(path)) for path in paths}
-    names = [file.name for file in stored.provenance.data]
-    if strangers := [path for path in paths if hashes[path] not in expected]:
-        found.problems += [
-            f"{path} is not the certificate's data: its SHA-256 hash is {hashes[path]}."
-            + (f" Give {names[0]}, as it was then." if len(names) == 1 else "")
-            for path in strangers
-        ]
-        return None
-    if Counter(hashes.values()) != Counter(expected):
-        found.problems.append(
-            f"The certificate was made from these files, each once: {', '.join(names)}."
-        )
-        return None
-    if any(Path(source).is_dir() for source in sources):  # A folder says more than its files do.
-        ordered = sorted(sources, key=lambda source: expected.index(hashes[expand([source])[0]]))
-        if [hashes[path] for path in expand(ordered)] == expected:
-            return ordered
     alike: dict[str, list[str]] = {}
     for path in paths:
-        alike.setdefault(hashes[path], []).append(path)
-    return [alike[sha256].pop(0) for sha256 in expected]
+        alike.setdefault(sha256_of_file(Path(path)), []).append(path)
+    files = stored.provenance.data
+    matched = [alike[file.sha256].pop(0) for file in files if alike.get(file.sha256)]
+    if len(matched) == len(files) == len(paths):
+        return matched
+    names = ", ".join(file.name for file in files)
+    found.problems.append(f"These are not the certificate's data. Give {names}, each once.")
+    for sha256, others in alike.items():
+        found.problems += [f"{path} is another: its SHA-256 hash is {sha256}." for path in others]
+    return None
 
 
 def _check_monitor(path: Path, stored: Result, found: Findings) -> None:

@@ -258,6 +258,7 @@ def test_the_design(board):
     halves = board(table, "--by", "half")
     assert [scoring["task"] for scoring in halves["scorings"]] == [None, "0", "1"]
     assert halves["scope"]["pooled"]
+    assert len(board(table, "--by", "half", "--by", "task")["scorings"]) == 5
 
 
 @pytest.mark.parametrize(
@@ -272,7 +273,7 @@ def test_the_design(board):
         (LONG.rename({"score": "perplexity"}), [], "which way"),
         (LONG, ["--model", "gpt"], "names no model"),
         (LONG, ["--by", "nothing"], "nothing"),
-        (LONG, ["--by", "model"], "one table by task"),
+        (LONG, ["--by", "model"], "has the models"),
         (LONG, ["--range", 0, 0.5], "outside the declared range"),
         (LONG, ["--score-column", "score", "--loss-column", "id"], "exactly one way"),
     ],

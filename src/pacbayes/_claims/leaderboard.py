@@ -76,13 +76,10 @@ def _losses(counted: Counted, part: Part) -> list[Losses]:
         else:
             groups.append(group_sums(rows, spec, measures))
             observed = [by_group(groups[-1], measure, spec) for measure in measures]
-        worst = np.array([one.losses(spec.side) for one in observed])
+        worst = best = np.array([model.losses(spec.side) for model in observed])
         if spec.missing == "worst":
-            strata.append(
-                (worst, 1 - np.array([o.losses(other_side(spec.side)) for o in observed]))
-            )
-        else:
-            strata.append((worst, worst))
+            best = 1 - np.array([model.losses(other_side(spec.side)) for model in observed])
+        strata.append((worst, best))
     refuse_shared_groups(groups)
     return strata
 
@@ -107,11 +104,9 @@ def _sums(strata: Sequence[Floats]) -> Sums:
 
 
 def _leads(
-    strata: Sequence[Losses],
-    order: Ints,
-    level: float,
-    advance: Callable[[float], None],
+    strata: Sequence[Losses], order: Ints, level: float, advance: Callable[[float], None]
 ) -> Leads:
+    """The evidence for each pair in which the first is ahead, even with its gaps at their worst."""
     sizes = np.array([worst.shape[1] for worst, _ in strata], dtype=float)
     heaviest = heaviest_row(sizes, level)
     shares = np.repeat(row_shares(sizes, heaviest)[0], sizes.astype(int))

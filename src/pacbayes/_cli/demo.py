@@ -6,11 +6,10 @@ import sys
 import tempfile
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from pacbayes._cli.options import AsJson, Delta, option
+from pacbayes._cli.options import AsJson, Delta, argument, flag
 from pacbayes._cli.output import Verdict, note, say, show
 from pacbayes._data.spec import RECORD, Spec
 from pacbayes._errors import InputError
@@ -21,14 +20,9 @@ _KEEP = "Add --out DIR to keep the example's data and its report.html."
 
 def demo(
     context: typer.Context,
-    job: Annotated[
-        str,
-        typer.Argument(metavar="JOB", help="fit, audit, certify, compare, leaderboard or monitor."),
-    ] = "fit",
+    job: str = argument("JOB", "fit, audit, certify, compare, leaderboard or monitor.", "fit"),
     delta: Delta = 0.05,
-    out: Annotated[
-        Path | None, option(RECORD, "DIR", "Write the example's data and its result here.")
-    ] = None,
+    out: Path | None = flag("--out DIR", "Write the example's data and its result here.", RECORD),
     as_json: AsJson = False,
 ) -> None:
     """Show a job on example data, in a few seconds.

@@ -1,4 +1,4 @@
-"""The `pacbayes` command: its subcommands, and its exit status."""
+"""The `pacbayes` command: the jobs on a model's results, the other commands, and the status."""
 
 import shlex
 import sys
@@ -6,25 +6,97 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
 import typer
 
-from pacbayes._cli import claims, demo, research, stored, training
-from pacbayes._cli.options import Command, Commands
-from pacbayes._cli.output import Verdict, note
+from pacbayes._cli import demo, research, stored, training
+from pacbayes._cli.options import AsJson, Command, Commands, argument, with_spec
+from pacbayes._cli.output import Verdict, note, show
+from pacbayes._data.spec import Spec
 from pacbayes._errors import ClusterError, InputError, MissingExtraError, WriteError
 from pacbayes._remarks import Sign, SignError
 from pacbayes._version import __version__
 
+_FILES = argument(
+    "FILE",
+    "Tables, evaluation logs or folders; patterns such as 'part-*.csv'; - for standard input.",
+)
+_QUICK_BYTES = 2**28  # Larger data are not read again to try a remedy.
+
+
+def _issue(files: list[str], spec: Spec, as_json: bool) -> None:
+    """Run a job on some files, and show its result."""
+    from pacbayes._load.files import file_source
+    from pacbayes._record import issued
+
+    show(issued(spec, lambda: file_source(files, spec)), spec.out, as_json=as_json)
+
+
+@with_spec
+def audit(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+    """Bound recall, AUC and more, by subgroup, with a gate.
+
+    The table's intervals hold together. Requirements are decided on their own, whatever else is
+    shown.
+
+    \b
+    pacbayes audit test.csv --target label --prediction p --positive default --by sex --out run
+    pacbayes audit test.csv --target y --prediction p --threshold 0.15 --require 'recall>=0.8'
+    pacbayes audit test.csv --target y --prediction p --choose-threshold --require 'precision>=0.9'
+    pacbayes audit test.csv --target price --prediction model --metric error@0.95
+    """
+    _issue(files, spec, as_json)
+
+
+@with_spec
+def certify(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+    """Bound one model's mean loss or score, or the best of several.
+
+    Name the losses, the scores, or a target with predictions. A log with one score needs only its
+    range.
+
+    \b
+    pacbayes certify results.csv --score-column correct --range 0 1 --require 0.9
+    pacbayes certify test.csv --target price --prediction p --loss absolute --range 0 500
+    pacbayes certify logs/ --range 0 1 --attempts pass@2
+    """
+    _issue(files, spec, as_json)
+
+
+@with_spec
+def compare(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+    """Bound the first model's mean minus the second's, on the same rows.
+
+    Name two columns, or give two files or folders and one column.
+
+    \b
+    pacbayes compare results.csv --score-column new --score-column old --range 0 1
+    pacbayes compare new/ old/ --range 0 1 --require 0
+    """
+    _issue(files, spec, as_json)
+
+
+@with_spec
+def leaderboard(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+    """Rank models, with intervals and ranks that hold together.
+
+    It takes folders of logs, a table with a row for each model and question, a table with a column
+    for each model, or one file for each model. Obvious columns are found by themselves.
+
+    \b
+    pacbayes leaderboard results/ --range 0 1 --out board
+    pacbayes leaderboard scores.csv --model-column model --on id --score-column acc --range 0 1
+    pacbayes leaderboard scores.csv --range 0 1 --complete --strata task
+    """
+    _issue(files, spec, as_json)
+
+
+_JOBS = (audit, certify, compare, leaderboard)
 _COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start here": (demo.demo,),
-    "You have a model's results": (
-        claims.audit,
-        claims.certify,
-        claims.compare,
-        claims.leaderboard,
-    ),
+    "You have a model's results": _JOBS,
     "You have data to train on": (training.fit, training.predict),
     "You have a stored result": (stored.verify, stored.report, stored.monitor),
     "Planning and research": (research.plan, research.bound, research.reproduce),
@@ -38,10 +110,7 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
+    _: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
     """Risk certificates: with 95% confidence, the expected error on new data is at most X.
 
@@ -105,7 +174,7 @@ def _with_remedy(refusal: SignError, arguments: Sequence[str]) -> str:
         signs += latest
         flags += chain(*dict.fromkeys(sign.remedy for sign in latest))
         try:
-            tried = claims.rehearse(job, **command.make_context(job, [*flags]).params)
+            tried = _rehearse(job, **command.make_context(job, [*flags]).params)
         except SignError as further:
             latest = further.signs
         except Exception:  # Whatever stops that command, it is no remedy.
@@ -114,6 +183,25 @@ def _with_remedy(refusal: SignError, arguments: Sequence[str]) -> str:
             promise, mended = "would" if tried else "should", shlex.join(["pacbayes", job, *flags])
             return f"{SignError(tuple(signs))}\nThis {promise} work:\n  {mended}"
     return str(refusal)
+
+
+def _rehearse(job: str, files: Sequence[str] = (), as_json: bool = False, **flags: Any) -> bool:
+    """Run a command from its parsed flags, without printing or writing, for the refusal it raises.
+
+    False means that it was not run, as it would take long, or its input can be read only once.
+    """
+    from pacbayes._claims.run import run
+    from pacbayes._load.files import file_source
+    from pacbayes._read import expand
+
+    if job not in (command.__name__ for command in _JOBS):
+        return False
+    spec = Spec.of(job, **flags).stored()
+    paths = [Path(path) for given in [*files, spec.truth] if given for path in expand([given])]
+    if not all(map(Path.is_file, paths)) or sum(p.stat().st_size for p in paths) > _QUICK_BYTES:
+        return False
+    run(file_source(files, spec))
+    return True
 
 
 def _failed(message: str, status: int) -> int:

@@ -1,11 +1,10 @@
 """The commands' flags, made from the fields of `Spec`, and their help. All of it is light."""
 
 import functools
-import inspect
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any, get_args
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -15,21 +14,22 @@ from pacbayes._errors import InputError
 
 
 def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
-    """An option, with the heading under which the help shows it."""
+    """An option, for use inside ``Annotated``, with the heading under which the help shows it."""
     return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-Files = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="FILE",
-        help="Tables, evaluation logs or folders; patterns such as 'part-*.parquet'; - for "
-        "standard input.",
-    ),
-]
-CertificatePath = Annotated[
-    Path, typer.Argument(metavar="CERTIFICATE", help="A certificate.json, or its folder.")
-]
+def flag(usage: str, text: str, panel: str | None = None, default: Any = None) -> Any:
+    """An option, as the default of its parameter. ``usage`` is as in "--out DIR" or "--json"."""
+    name, _, metavar = usage.partition(" ")
+    default = default if metavar or "/" in name else False
+    return typer.Option(default, name, metavar=metavar or None, help=text, rich_help_panel=panel)
+
+
+def argument(metavar: str, text: str, default: Any = ...) -> Any:
+    """An argument, as the default of its parameter."""
+    return typer.Argument(default, metavar=metavar, help=text)
+
+
 AsJson = Annotated[bool, option(RECORD, None, "Print JSON, and nothing else.", "--json")]
 Delta = Annotated[float, typer.Option(metavar="P", help="The probability that the claim is false.")]
 
@@ -39,34 +39,23 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
     job, flags = command.__name__, []
     for declared in options_of(job):
         about, kind = option_of(declared), declared.type
-        names, _, metavar = about.usage.partition(" ")
-        if kind == tuple[str, ...]:
-            kind = list[str]
-        kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+        kind = list[str] | None if kind == tuple[str, ...] else kind
         usual = f"  [default: {declared.default}]" if declared.default else ""
-        shown = option(about.panel, metavar or None, about.text + usual, names)
-        shown.show_default = False
-        annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
+        shown = flag(about.usage, about.text + usual, about.panel)
         flags.append(
-            inspect.Parameter(
-                declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
+            Parameter(declared.name, Parameter.KEYWORD_ONLY, default=shown, annotation=kind)
         )
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        options = {flag.name: given.pop(flag.name) for flag in flags}
+        options = {parameter.name: given.pop(parameter.name) for parameter in flags}
         command(spec=Spec.of(job, **options), **given)
 
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != "spec"]
-    own = [one.replace(kind=one.KEYWORD_ONLY) for one in own]
-    parameters = [
-        *(one for one in own if one.name != "as_json"),
-        *flags,
-        *(one for one in own if one.name == "as_json"),
-    ]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+    others = [p.replace(kind=p.KEYWORD_ONLY) for p in signature(command).parameters.values()]
+    parameters = sorted([*others, *flags], key=lambda parameter: parameter.name == "as_json")
+    parameters = [parameter for parameter in parameters if parameter.name != "spec"]
+    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
 
 
@@ -96,13 +85,12 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         panels = defaultdict(list)
-        for one in self.get_params(ctx):
-            if not (record := one.get_help_record(ctx)):
-                continue
-            if one.param_type_name == "argument":  # Without the Python type that Typer adds.
+        for parameter in self.get_params(ctx):
+            record = parameter.get_help_record(ctx) or ("", "")
+            if parameter.param_type_name == "argument":  # Without the Python type that Typer adds.
                 panels["Arguments"].append((record[0].split()[0], record[1]))
             else:
-                panels[getattr(one, "rich_help_panel", None) or "Options"].append(record)
+                panels[getattr(parameter, "rich_help_panel", None) or "Options"].append(record)
         _write(panels, formatter)
 
 

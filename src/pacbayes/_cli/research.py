@@ -1,16 +1,12 @@
 """The commands for planning and research: `plan`, `bound` and `reproduce`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import asdict
-from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Literal
 
-import typer
-
-from pacbayes._cli.options import AsJson, Delta, option
+from pacbayes._cli.options import AsJson, Delta, argument, flag
 from pacbayes._cli.output import note, say
 from pacbayes._errors import InputError
 from pacbayes._files import write_files
@@ -20,45 +16,29 @@ _TWO = "To compare two"
 
 
 def plan(
-    margin: Annotated[
-        float | None, option(_ONE, "M", "The wanted gap from the observed mean to the bound.")
-    ] = None,
-    mean: Annotated[float | None, option(_ONE, "X", "The mean that you expect to observe.")] = None,
-    score: Annotated[
-        bool, option(_ONE, None, "The values are scores: higher is better.", "--score")
-    ] = False,
-    candidates: Annotated[int, option(_ONE, "K", "How many models you will pick the best of.")] = 1,
-    difference: Annotated[
-        float | None, option(_TWO, "D", "By how much one model is truly better.")
-    ] = None,
-    disagreement: Annotated[
-        float | None, option(_TWO, "Q", "The share of the rows that exactly one gets right.")
-    ] = None,
-    power: Annotated[
-        float | None, option(_TWO, "P", "The wanted chance of the verdict better.  [default: 0.8]")
-    ] = None,
-    one_sided: Annotated[
-        bool, option(_TWO, None, "Plan for a gate, compare --require 0.", "--one-sided")
-    ] = False,
-    pooled: Annotated[
-        bool,
-        option(
-            _TWO,
-            None,
-            "Plan for --method stratified, which is proved for tasks of fixed sizes.",
-            "--pooled",
-        ),
-    ] = False,
-    limits: Annotated[
-        tuple[float, float],
-        typer.Option("--range", metavar="LO HI", help="The limits of every possible value."),
-    ] = (0.0, 1.0),
-    std: Annotated[
-        float | None,
-        typer.Option(
-            metavar="S", help="The deviation that you expect: of the values, or their differences."
-        ),
-    ] = None,
+    margin: float | None = flag(
+        "--margin M", "The wanted gap from the observed mean to the bound.", _ONE
+    ),
+    mean: float | None = flag("--mean X", "The mean that you expect to observe.", _ONE),
+    score: bool = flag("--score", "The values are scores: higher is better.", _ONE),
+    candidates: int = flag("--candidates K", "How many models you will pick the best of.", _ONE, 1),
+    difference: float | None = flag(
+        "--difference D", "By how much one model is truly better.", _TWO
+    ),
+    disagreement: float | None = flag(
+        "--disagreement Q", "The share of the rows that exactly one gets right.", _TWO
+    ),
+    power: float | None = flag(
+        "--power P", "The wanted chance of the verdict better.  [default: 0.8]", _TWO
+    ),
+    one_sided: bool = flag("--one-sided", "Plan for a gate, compare --require 0.", _TWO),
+    pooled: bool = flag(
+        "--pooled", "Plan for --method stratified, which is proved for tasks of fixed sizes.", _TWO
+    ),
+    limits: tuple[float, float] = flag(
+        "--range LO HI", "The limits of every possible value.", default=(0.0, 1.0)
+    ),
+    std: float | None = flag("--std S", "The expected deviation of the values or differences."),
     delta: Delta = 0.05,
     as_json: AsJson = False,
 ) -> None:
@@ -122,28 +102,15 @@ _CAUTION = (
 
 
 def bound(
-    risk: Annotated[float, typer.Option(metavar="X", help="The observed mean loss, in [0, 1].")],
-    n: Annotated[int, typer.Option("--n", metavar="N", help="The number of rows.")],
-    kl_div: Annotated[
-        float | None,
-        typer.Option(
-            "--kl",
-            metavar="NATS",
-            help="KL(posterior || prior). Leave it out for one fixed model on held-out rows.",
-        ),
-    ] = None,
-    variance: Annotated[
-        float | None, typer.Option(metavar="V", help="The losses' unbiased sample variance.")
-    ] = None,
-    second_moment: Annotated[
-        float | None, typer.Option(metavar="S", help="The mean squared loss.")
-    ] = None,
-    shortfall: Annotated[
-        float | None, typer.Option(metavar="Q", help="The mean of max(1/2 - loss, 0).")
-    ] = None,
-    method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Show only this bound.")
-    ] = None,
+    risk: float = flag("--risk X", "The observed mean loss, in [0, 1].", default=...),
+    n: int = flag("--n N", "The number of rows.", default=...),
+    kl_div: float | None = flag(
+        "--kl NATS", "KL(posterior || prior). Leave it out for one fixed model on held-out rows."
+    ),
+    variance: float | None = flag("--variance V", "The losses' unbiased sample variance."),
+    second_moment: float | None = flag("--second-moment S", "The mean squared loss."),
+    shortfall: float | None = flag("--shortfall Q", "The mean of max(1/2 - loss, 0)."),
+    method: str | None = flag("--method NAME", "Show only this bound."),
     delta: Delta = 0.05,
     as_json: AsJson = False,
 ) -> None:
@@ -162,50 +129,27 @@ def bound(
     if as_json:
         say(json.dumps({line.method: line.bound for line in lines}, indent=2))
         return
-    width = max(len(line.method) for line in lines) + 3
-    say(f"{'method':<{width}}expected loss at most")
+    rows = [["method", "expected loss at most", ""]]
     for line in lines:
         figure = "-" if line.bound is None else digits_up(line.bound, 7)
-        say(f"{line.method:<{width}}{figure:<13}{line.remark}".rstrip())
+        rows.append([line.method, figure, line.remark])
+    say(_table(rows))
     if len(lines) > 1:
         say(f"\n{_CAUTION}")
 
 
-if TYPE_CHECKING:
-    from pacbayes._experiments import Result
-
-_DEFAULT_OUT = Path("reproduced")
-
-
-class Experiment(StrEnum):
-    TABLE1 = "table1"
-    FIGURE1 = "figure1"
-    FIGURE2 = "figure2"
-    MAURER = "maurer"
-
-
 def reproduce(
-    experiment: Annotated[
-        Experiment,
-        typer.Argument(
-            help="table1: bounds on three UCI sets. figure1: where each bound wins. "
-            "figure2: synthetic data. maurer: xi(n) between its bounds."
-        ),
-    ],
-    data: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="The folder of UCI files for table1. Without it they are downloaded.",
-        ),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="Write the JSON and the picture here. Without it, figures go to ./reproduced.",
-        ),
-    ] = None,
+    experiment: Literal["table1", "figure1", "figure2", "maurer"] = argument(
+        "EXPERIMENT",
+        "table1: bounds on three UCI sets. figure1: where each bound wins. figure2: synthetic "
+        "data. maurer: xi(n) between its bounds.",
+    ),
+    data: Path | None = flag(
+        "--data DIR", "The UCI files for table1, or else they are downloaded."
+    ),
+    out: Path | None = flag(
+        "--out DIR", "Write the JSON and the picture here. Without it, figures go to ./reproduced."
+    ),
     as_json: AsJson = False,
 ) -> None:
     """Compute a table or figure of the two papers afresh.
@@ -216,27 +160,19 @@ def reproduce(
 
     if data is not None and not data.is_dir():
         raise InputError(f"--data {data} is not a folder. Name the one that holds the UCI files.")
-    runs: dict[Experiment, Callable[[], Result]] = {
-        Experiment.TABLE1: partial(table1, data),
-        Experiment.FIGURE1: figure1,
-        Experiment.FIGURE2: figure2,
-        Experiment.MAURER: maurer,
-    }
-    result = runs[experiment]()
+    runs = {"figure1": figure1, "figure2": figure2, "maurer": maurer}
+    result = runs[experiment]() if experiment in runs else table1(data)
     text = json.dumps([asdict(record) for record in result.records], indent=2)
     files: dict[str, bytes | str] = {f"{experiment}.json": text + "\n"}
     if result.png is not None:
-        files[f"{experiment}.png"] = result.png
-        out = out or _DEFAULT_OUT
+        files[f"{experiment}.png"], out = result.png, out or Path("reproduced")
     if out is not None:
         write_files(out, files)
-    say(text if as_json else _summary(result))
-    if out is not None:
         note(f"Wrote {', '.join(files)} to {out}")
+    say(text if as_json else f"{_table([result.header, *result.rows])}\n\n{result.caption}")
 
 
-def _summary(result: "Result") -> str:
-    lines = [result.header, *result.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    return "\n".join([*table, "", result.caption])
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of cells as text, in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

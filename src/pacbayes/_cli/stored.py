@@ -3,31 +3,25 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from pacbayes._cli.options import AsJson, CertificatePath, option, with_spec
+from pacbayes._cli.options import AsJson, argument, flag, with_spec
 from pacbayes._cli.output import Verdict, emit, note, say
 from pacbayes._data.spec import GATE, SAMPLE, Spec
 from pacbayes._errors import InputError
 from pacbayes._files import REPORT_FILE, is_own_page, write_files
 from pacbayes._terminal import printable
 
+_RESULT = argument("CERTIFICATE", "A certificate.json, or its folder.")
+
 
 def verify(
-    path: CertificatePath,
-    data: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FILE",
-            help="The data, to check their hash and to compute the result again. Repeat it, or "
-            "give a pattern or a folder, for several files.",
-        ),
-    ] = None,
-    model_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The model, to check its hash.")
-    ] = None,
+    path: Path = _RESULT,
+    data: list[str] | None = flag(
+        "--data FILE",
+        "The data, to check their hash and to compute the result again. Repeat it, or give a "
+        "pattern or a folder, for several files.",
+    ),
+    model_file: Path | None = flag("--model-file FILE", "The model, to check its hash."),
     as_json: AsJson = False,
 ) -> None:
     """Recompute a stored result from its evidence.
@@ -38,27 +32,17 @@ def verify(
     \b
     pacbayes verify run --data test.csv
     """
-    from pacbayes._results.storage import load_result, models_beside
-    from pacbayes._verify import verify_result
+    from pacbayes._results.storage import load_result
+    from pacbayes._verify import listed, verify_result
 
-    stored = load_result(path)
-    models = [model_file] if model_file else models_beside(path)
-    found = verify_result(stored, data or None, models, path)
+    found = verify_result(stored := load_result(path), data or None, model_file, path)
     if as_json:
-        outcome = {
-            "verified": found.ok,
-            "problems": found.problems,
-            "checked": found.checked,
-            "cannot_check": found.unchecked,
-        }
-        say(json.dumps(outcome, indent=2))
+        outcome = {"verified": found.ok, "problems": found.problems, "checked": found.checked}
+        say(json.dumps({**outcome, "cannot_check": found.unchecked}, indent=2))
     elif found.ok:
         summary = stored._summary()
-        say(f"Verified: {printable(summary.headline)}")
-        for title, lines in (("Warnings in it:", stored.warnings), ("Its gate:", summary.gate)):
-            if lines:
-                say("\n".join(["", title, *(f"  - {printable(line)}" for line in lines)]))
-        say(f"\n{found}")
+        within = listed({"Warnings in it:": stored.warnings, "Its gate:": summary.gate})
+        say("\n\n".join([f"Verified: {printable(summary.headline)}", *within, str(found)]))
     else:
         say(str(found))
     if not found.ok:
@@ -66,18 +50,11 @@ def verify(
 
 
 def report(
-    path: CertificatePath,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="A folder for report.html, or a name that ends in .html.  "
-            "[default: the certificate's folder]",
-        ),
-    ] = None,
-    markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print Markdown for a model card instead.")
-    ] = False,
+    path: Path = _RESULT,
+    out: Path | None = flag(
+        "--out DIR", "A folder, or a name that ends in .html.  [default: the certificate's folder]"
+    ),
+    markdown: bool = flag("--markdown", "Print Markdown for a model card instead."),
 ) -> None:
     """Write a stored result and its monitor as one HTML page.
 
@@ -117,39 +94,24 @@ def report(
 
 @with_spec
 def monitor(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="What certify, compare, audit or fit wrote.")
-    ],
-    files: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="FILE",
-            help="New labelled rows, the oldest first. Each file or folder is one batch. Without "
-            "any, the monitor's status is shown.",
-        ),
-    ] = None,
-    in_order: Annotated[
-        bool,
-        option(
-            SAMPLE,
-            None,
-            "These files' rows stand in the order of time, so a change inside one can be found.",
-            "--in-order",
-        ),
-    ] = False,
-    related: Annotated[
-        bool,
-        option(
-            SAMPLE,
-            None,
-            "A batch's rows may fail together, so each batch counts as one. It is remembered.",
-            "--related",
-        ),
-    ] = False,
-    delta: Annotated[
-        float | None,
-        option(GATE, "P", "The chance of ever raising a false alarm.  [default: the result's]"),
-    ] = None,
+    folder: Path = argument("DIR", "What certify, compare, audit or fit wrote."),
+    files: list[str] | None = argument(
+        "FILE",
+        "New labelled rows, the oldest first. Each file or folder is one batch. Without any, the "
+        "monitor's status is shown.",
+        default=None,
+    ),
+    in_order: bool = flag(
+        "--in-order", "Rows stand in the order of time, so a change in a file can be found.", SAMPLE
+    ),
+    related: bool = flag(
+        "--related",
+        "A batch's rows may fail together, so each batch counts as one. It is remembered.",
+        SAMPLE,
+    ),
+    delta: float | None = flag(
+        "--delta P", "The chance of ever raising a false alarm.  [default: the result's]", GATE
+    ),
     as_json: AsJson = False,
     *,
     spec: Spec,

@@ -1,9 +1,10 @@
 """Several tables as one, with their rows in turn or joined. Each cell stays in its own file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,7 @@ from pacbayes._read import fold
 from pacbayes._remarks import Remark, Sign
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """A table, where its ``rows`` stand in the whole, and its own name for each column there."""
 
     table: Columns
@@ -46,7 +46,7 @@ class Combined:
     def __len__(self) -> int:
         return self.length
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for piece in self.pieces for name in piece.names))
 
@@ -59,70 +59,60 @@ class Combined:
         return [sign for piece in self.pieces for sign in piece.table.signs]
 
     def resolve(self, col: str) -> str:
+        """The name meant, as the first piece that has such a column understands it."""
         for piece in () if col in self.names else self.pieces:
             with suppress(InputError, KeyError):
                 return {own: name for name, own in piece.names.items()}[piece.table.resolve(col)]
         return col if col in self.names else self.pieces[0].table.resolve(col)
 
     def take(self, rows: Any) -> Self:
+        """The rows that a mask or some indices select, in their order here."""
         kept = np.zeros(self.length, dtype=bool)
         kept[rows] = True
         places = np.cumsum(kept) - 1
-        pieces = [
-            Piece(one.table.take(kept[one.rows]), places[one.rows[kept[one.rows]]], one.names)
-            for one in self.pieces
-        ]
+        pieces = [Piece(t.take(kept[at]), places[at[kept[at]]], n) for t, at, n in self.pieces]
         return type(self)(pieces, int(kept.sum()))
 
     def cell(self, row_index: int, name: str) -> str:
+        """The cell's place in its own file, or else its row's."""
         holders = [piece for piece in self.pieces if row_index in piece.rows]
-        piece = next((one for one in holders if name in one.names), holders[0])
-        row, first = int(np.argmax(piece.rows == row_index)), piece.table.names[0]
-        if name in piece.names:
-            return piece.table.cell(row, piece.names[name])
-        return f"{piece.table.cell(row, first)} has no match with a column {name!r}"
+        table, rows, names = max(holders, key=lambda piece: name in piece.names)
+        return table.cell(int(np.argmax(rows == row_index)), names.get(name, table.names[0]))
 
-    def numbers(
-        self, name: str, high: float = 1.0, low: float | None = None, *, is_loss: bool = False
-    ) -> Floats:
-        values = np.full(self.length, np.nan)
-        for piece in self._having(name)[::-1]:
-            values[piece.rows] = piece.table.numbers(piece.names[name], high, low, is_loss=is_loss)
-        return values
+    def numbers(self, name: str, *limits: Any, **options: Any) -> Floats:
+        parts = [table.numbers(own, *limits, **options) for table, own in self._having(name)]
+        return np.concatenate([*parts, [np.nan]])[self._origins(name)]
 
     def coded(self, name: str, *, classes: bool = False) -> Labels:
-        parts = [one.table.coded(one.names[name], classes=classes) for one in self._having(name)]
-        labels = Labels.joined(parts)
+        labels = Labels.joined([t.coded(own, classes=classes) for t, own in self._having(name)])
         return Labels(np.append(labels.codes, -1)[self._origins(name)], labels.names)
 
     def is_binary(self, name: str) -> bool:
-        return all(piece.table.is_binary(piece.names[name]) for piece in self._having(name))
+        return all(table.is_binary(own) for table, own in self._having(name) if len(table))
 
     def precision(self, name: str) -> type[np.floating]:
-        piece = self._having(name)[0]
-        return piece.table.precision(piece.names[name])
+        return next(table.precision(own) for table, own in self._having(name))
 
     def series(self, name: str) -> pl.Series:
-        return self._gathered(name, lambda table, own: table.series(own))
+        return self._gathered(name, [table.series(own) for table, own in self._having(name)])
 
     def typed(self, name: str) -> pl.Series:
-        return self._gathered(name, lambda table, own: table.typed(own))
+        return self._gathered(name, [table.typed(own) for table, own in self._having(name)])
 
-    def _having(self, name: str) -> list[Piece]:
-        name = self.resolve(name)
-        return [piece for piece in self.pieces if name in piece.names and len(piece.rows)] or [
-            next(piece for piece in self.pieces if name in piece.names)
-        ]
+    def _having(self, name: str) -> list[tuple[Columns, str]]:
+        """The tables that have a column, each with its own name for it."""
+        return [(table, names[name]) for table, _, names in self.pieces if name in names]
 
     def _origins(self, name: str) -> Ints:
         """For each row, its place among the rows of the pieces that have the column, or -1."""
-        rows = np.concatenate([piece.rows for piece in self._having(name)])
+        rows = np.concatenate([piece.rows for piece in self.pieces if name in piece.names])
         origins = np.full(self.length, -1)
         origins[rows[::-1]] = np.arange(len(rows))[::-1]
         return origins
 
-    def _gathered(self, name: str, read: Callable[[Columns, str], pl.Series]) -> pl.Series:
-        parts = [read(piece.table, piece.names[name]) for piece in self._having(name)]
+    def _gathered(self, name: str, parts: list[pl.Series]) -> pl.Series:
+        """The pieces' columns as one, which is text if their types differ."""
+        parts = [part for part in parts if len(part)] or parts
         if len({part.dtype for part in parts}) > 1:
             parts = [pl.Series(list(map(str, p))) if p.dtype.is_nested() else p for p in parts]
             parts = [part.cast(pl.String) for part in parts]

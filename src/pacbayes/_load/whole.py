@@ -125,7 +125,8 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
     """Plain tables of several models' values, or of attempts at questions."""
     if spec.job == "audit" and spec.target:
         raise InputError("In an audit, --attempts goes with --score-column. Leave it out.")
-    table = Combined.stacked(list(chain(*sides)))
+    files = list(chain(*sides))
+    table = Combined.stacked(files) if len(files) > 1 else files[0]
     spec, models = _with_models(sides, table, with_exact_names(spec, table))
     if spec.job == "leaderboard":
         names = spec.value_columns or layout.found_scores(table, spec, is_long=any(models.names))
@@ -242,8 +243,10 @@ def _as_leaderboard(spec: Spec, subject: Subject, chunk: Chunk, remarks: list[Re
     assert chunk.asked is not None
     table, asked, everyone = chunk.table, chunk.asked, np.array(subject.models, dtype=object)
     wide, better = len(spec.value_columns) > 1, "lower" if spec.loss_columns else "higher"
-    if len(spec.by) > 1 or spec.model_column in spec.by:
-        raise InputError("A leaderboard has one table by task. Give --by once, with their column.")
+    if spec.model_column in spec.by:
+        raise InputError(
+            "--by names the tasks of the table by task, and this column has the models."
+        )
     if not (kept := _entrants(subject.models, table, asked, spec)).all():
         text = f"{(~kept).sum():,} of {len(kept):,} models were left out: "
         remarks.append(Remark("models-left-out", f"{text}{listing([*everyone[~kept]], 1000)}."))

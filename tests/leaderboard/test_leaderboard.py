@@ -11,6 +11,7 @@ import pytest
 import pacbayes as pb
 from pacbayes._report import render
 from pacbayes._results import board as issuing
+from pacbayes._results.budget import take
 
 UNIT = {"score_range": (0, 1)}
 
@@ -218,5 +219,6 @@ def test_it_holds_jointly_and_would_not_without_the_correction(law, monkeypatch)
     monkeypatch.setattr(
         issuing, "shares_of", lambda *given: [replace(s, parts=1) for s in shares_of(*given)]
     )
+    monkeypatch.setattr("pacbayes._results.evidence.ranks.take", lambda n, d, parts: take(n, d))
     monkeypatch.setattr("pacbayes.bounds._ranks.most_true", lambda _: 1)
     assert rate(20) > 0.2

@@ -113,7 +113,7 @@ def test_lower_is_better(board, tmp_path):
 
 
 def test_repeated_rows_count_once(board):
-    for table in (LONG, WIDE):
+    for table in (LONG.drop("task"), WIDE.drop("task")):
         found = board(pl.concat([table] * 3))
         assert figures(found) == pytest.approx(figures(board(table, verify=False)))
         assert "mean of 3 attempts" in found["claim"]
@@ -131,7 +131,11 @@ def test_ids_that_start_again_in_each_task(board):
     table = LONG.with_columns(id=pl.col("id") - 80 * (pl.col("task") == "y"))
     whole, merged = board(table), board(table, "--on", "id")
     assert (whole["n"], merged["n"]) == (200, 120)
-    assert merged["models"][0]["tasks"] == whole["models"][0]["tasks"]
+    for found in (whole, merged):
+        assert [(task["n"], task["observed"]) for task in found["models"][0]["tasks"]] == [
+            (80, pytest.approx(SCORES["b"][:80].mean())),
+            (120, pytest.approx(SCORES["b"][80:].mean())),
+        ]
 
 
 def test_a_table_by_task_that_cannot_be_made_is_left_out_unless_asked_for(board):

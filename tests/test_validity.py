@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pacbayes._claims import supported
 from pacbayes._metrics import METRICS
 from pacbayes._results.evidence import Evidence, VoteEvidence
 from validity import suite
@@ -22,7 +23,7 @@ def judged(checks):
 
 @pytest.fixture
 def proved(monkeypatch):
-    """The methods of evidence that have given a bound."""
+    """The methods of evidence that have given a bound, and the cells that were looked up."""
     names, real = set(), Evidence.prove
 
     def prove(evidence, method, delta):
@@ -30,7 +31,13 @@ def proved(monkeypatch):
         names.add(f"{evidence.kind}: {finding.method}")
         return finding
 
+    class Watched(dict):
+        def __getitem__(self, cell):
+            names.add("cell: {}, {}".format(*cell))
+            return super().__getitem__(cell)
+
     monkeypatch.setattr(Evidence, "prove", prove)
+    monkeypatch.setattr(supported, "SUPPORTED", Watched(supported.SUPPORTED))
     return names
 
 
@@ -42,11 +49,17 @@ def test_it_holds_and_would_not_with_no_margin(subject, proved):
     assert {name for name in covers if not name.startswith("metric")} <= proved
 
 
-def test_every_metric_and_method_of_evidence_has_a_check(monkeypatch):
+def test_every_cell_metric_and_method_of_evidence_has_a_check(monkeypatch):
     assert not suite.uncovered(SUBJECTS)
     monkeypatch.setitem(METRICS, "new", METRICS["recall"])
     monkeypatch.setattr(VoteEvidence, "METHODS", (*VoteEvidence.METHODS, "new"))
     assert suite.uncovered(SUBJECTS) == ["metric: new", "vote: new"]
+
+
+@pytest.mark.parametrize("cell", [("new", "rows"), ("mean", "new"), ("ranks", "prevalence")])
+def test_a_new_cell_of_the_table_needs_a_check(monkeypatch, cell):
+    monkeypatch.setitem(supported.SUPPORTED, cell, "a method")
+    assert suite.uncovered(suite.by_subject()) == ["cell: {}, {}".format(*cell)]
 
 
 @pytest.mark.parametrize("subject", WRONG)
@@ -55,7 +68,7 @@ def test_a_wrong_method_is_caught(subject):
 
 
 @pytest.mark.parametrize("patch", PATCHES)
-@pytest.mark.parametrize("subject", ["catoni", "certify, clopper-pearson"])
+@pytest.mark.parametrize("subject", ["catoni", "certify, clopper-pearson", "audit: share, rows"])
 def test_a_patched_bound_fails(subject, patch):
     with patched(patch):
         assert not any(one.holds for one in judged(SUBJECTS[subject]))

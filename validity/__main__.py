@@ -1,7 +1,8 @@
 """Run the validity suite.
 
 The exit status is 1 if a method misses more often than delta allows, if its mutant with no margin
-or one of the wrong methods goes uncaught, or if a metric or a method has no check. A mutant's
+or one of the wrong methods goes uncaught, or if a cell of the table of supported claims, a metric
+or a method has no check. A mutant's
 column says on how many of the method's laws it is caught by that law alone.
 """
 

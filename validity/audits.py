@@ -1,97 +1,131 @@
 """An audit's claims and verdicts beside their mutants, for any check that issues one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-from pacbayes._claims.audit.requirements import parsed
 
 import pacbayes as pb
 from pacbayes._numerics.types import Bools
-from pacbayes._results.audit.audit import _table
-from pacbayes._results.audit.targets import Claim, split_suffix
-from pacbayes._results.gate import Requirement
+from validity.designs import Design
 from validity.limits import SMALL_DELTA, Limit
+from validity.populations import Population
+from validity.truths import LOWER_IS_BETTER, TOPS
 
-_SIDES = ("lower", "upper")
-# Upper limits that a model all but surely meets. One at a metric's cap is refused. The rest are 1.
-_WIDE = {"log-loss": 4.6, "mape": 0.999}
-_WIDE |= dict.fromkeys(("cost", "mae", "mse", "rmse", "pinball", "error"), 1e9)
+# A public function with one sample filled in. It takes ``delta``, and what to measure.
+Auditor = Callable[..., pb.Audit]
+# By a claim's metric and subgroup.
+Truths = Mapping[tuple[str, str | None], float]
 
-
-def each_side(audit: Callable[..., pb.Audit], truths: Mapping[str, float]) -> dict[str, Bools]:
-    """Both sides of each metric, as a gate bounds them: each on its own, at the whole of delta."""
-    # Requirements that are met save the forecast of the rows that would settle them.
-    wide = {name: _WIDE.get(name.partition("@")[0], 1) for name in truths}
-    wanted = [one for n in truths for one in (f"{n}>=0", f"{n}<={wide[n]}")]
-    if any(name.endswith("-worst") for name in truths):  # Users may require only one side of it.
-        result = audit(require=[f"{split_suffix(name)[0]}>=0" for name in truths])
-        result = _again(result, result.delta, [parsed(one, str, ()) for one in wanted])
-    else:
-        result = audit(require=wanted)
-    limits, found = _limits(result), {}
-    for name, truth in truths.items():
-        claim = result[name]
-        for limit in limits[claim.metric, None]:
-            found[f"{name.partition('@')[0]}, {limit.side}"] = limit.misses(truth)
-    return found
+SIDES = ("lower", "upper")
+_ROWS, _INSIDE = 120, 1e-9
 
 
-def all_together(audit: pb.Audit, truth: Callable[[Claim], float]) -> Bools:
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """Some metrics of a population under a design, perhaps ``by`` some columns of subgroups."""
+
+    population: Population
+    design: Design
+    metrics: Sequence[str]
+    by: Sequence[str] = ()
+
+    def sample(self, rng: np.random.Generator) -> Auditor:
+        population = self.population
+        rows, options = self.design.draw(rng, 2 * _ROWS if self.by else _ROWS)
+        if self.by:
+            options["by"] = {column: population.subgroups[column][rows] for column in self.by}
+        return partial(population.audit, rows, self.design.shown(population.X[rows]), **options)
+
+    @cached_property
+    def truths(self) -> Truths:
+        """On all rows and, with subgroups, on each, on the worst, and of the largest gap."""
+        population, truths = self.population, {}
+        for name in self.metrics:
+
+            def on(inside: Bools, name: str = name) -> float:
+                weights = self.design.weigh(inside)
+                return float(population.metrics[name](population.y, population.X, weights))
+
+            truths[name, None], columns = on(np.ones(len(population), dtype=bool)), []
+            for column in self.by:
+                labels, prefix = population.subgroups[column], f"{column}=" * (len(self.by) > 1)
+                columns.append({(name, f"{prefix}{k}"): on(labels == k) for k in np.unique(labels)})
+                truths |= columns[-1]
+            if values := [list(column.values()) for column in columns]:
+                worst = np.max if guarded_side(name) == "upper" else np.min
+                truths[f"{name}-worst", None] = worst(np.concatenate(values))
+                truths[f"{name}-gap", None] = max(map(np.ptp, values))
+        return truths
+
+
+def guarded_side(name: str) -> str:
+    return "upper" if name.removesuffix("-worst").partition("@")[0] in LOWER_IS_BETTER else "lower"
+
+
+def each_side(audit: Auditor, truths: Mapping[str, float], delta: float) -> dict[Any, Bools]:
+    """Each side of each metric that a gate can bound: on its own, at the whole of delta.
+
+    The limits are all but surely met, which saves the forecast of the rows that would settle them.
+    """
+    misses = {}
+    for side in SIDES:
+        names = [n for n in truths if not n.endswith("-worst") or guarded_side(n) == side]
+        require = [f"{n}>={_INSIDE}" if side == "lower" else f"{n}<={_top(n)}" for n in names]
+        results = with_looser(audit, delta, require=require) if names else ()
+        for name in names:
+            limit = limit_of(*(result[name] for result in results), side)
+            misses[name, side] = limit.misses(truths[name])
+    return misses
+
+
+def all_together(audit: Auditor, truths: Truths, delta: float, **asked: Any) -> Bools:
     """Whether any side of any claim is false."""
-    limits = _limits(audit)
+    result, loose = with_looser(audit, delta, **asked)
     misses = [
-        limit.misses(truth(claim))
-        for claim in audit.claims
-        for limit in limits[claim.metric, claim.subgroup]
+        limit_of(claim, looser, side).misses(truths[claim.metric, claim.subgroup])
+        for claim, looser in zip(result.claims, loose.claims, strict=True)
+        for side in SIDES
     ]
     return np.any(misses, axis=0)
 
 
-def statuses(audit: pb.Audit) -> np.ndarray:
+def statuses(audit: Auditor, require: Iterable[str], delta: float) -> np.ndarray:
     """Variants by requirements: "met", "refuted" or "undecided".
 
     Half a margin clears a limit exactly if the whole margin clears one that is twice as far away.
     """
-    wanted = audit.requirements
-    seen = [_observed(audit, one) for one in wanted]
-    pairs = list(zip(wanted, seen, strict=True))
-    farther = [replace(one, limit=2 * one.limit - observed) for one, observed in pairs]
-    half, loose = _again(audit, audit.delta, farther), _loose(audit)
+    result, loose = with_looser(audit, delta, require=require)
+    pairs = [(one, result[one.metric, one.subgroup].observed) for one in result.requirements]
+    farther = [
+        str(replace(one, limit=np.clip(2 * one.limit - observed, _INSIDE, _top(one.metric))))
+        for one, observed in pairs
+    ]
     return np.array(
         [
-            [one.status for one in wanted],
+            [one.status for one in result.requirements],
             ["met" if one.admits(observed) else "refuted" for one, observed in pairs],
-            [one.status for one in half.requirements],
+            [one.status for one in audit(require=farther, delta=delta).requirements],
             [one.status for one in loose.requirements],
         ]
     )
 
 
-def _observed(audit: pb.Audit, requirement: Requirement) -> float:
-    return audit[requirement.metric, requirement.subgroup].observed
+def with_looser(issue: Callable[..., Any], delta: float, **asked: Any) -> tuple[Any, Any]:
+    """The result, and that at four times delta."""
+    result = issue(delta=delta, **asked)
+    return result, result if delta <= SMALL_DELTA else issue(delta=4 * delta, **asked)
 
 
-def _again(audit: pb.Audit, delta: float, wanted: Sequence[Requirement]) -> pb.Audit:
-    """What the same measurements show at another delta, or of other requirements."""
-    table = _table(audit.measurements, audit.metrics, wanted, delta, audit.n, audit.choice)
-    return replace(audit, claims=tuple(table.claims.values()), requirements=table.requirements)
+def limit_of(claim: Any, loose: Any, side: str) -> Limit:
+    """One side of a claim. Where nothing was observed, the bound stands for that too."""
+    bound = getattr(claim, side)
+    observed = bound if claim.observed is None else claim.observed
+    return Limit(observed, bound, getattr(loose, side), side)
 
 
-def _loose(audit: pb.Audit) -> pb.Audit:
-    if audit.delta <= SMALL_DELTA:
-        return audit
-    return _again(audit, 4 * audit.delta, audit.requirements)
-
-
-def _limits(audit: pb.Audit) -> dict[tuple[str, str | None], list[Limit]]:
-    """The two sides of each claim. Where no row counts, the bound stands for the observed value."""
-    loose = _loose(audit)
-    found = {}
-    for claim, other in zip(audit.claims, loose.claims, strict=True):
-        bounds = [(side, getattr(claim, side), getattr(other, side)) for side in _SIDES]
-        found[claim.metric, claim.subgroup] = [
-            Limit(bound if claim.observed is None else claim.observed, bound, looser, side)
-            for side, bound, looser in bounds
-        ]
-    return found
+def _top(name: str) -> float:
+    """Just under the greatest value that the metric can have."""
+    return TOPS.get(name.removesuffix("-worst").removesuffix("-gap"), 1.0) * (1 - _INSIDE)

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 import pacbayes as pb
 from pacbayes._numerics.types import Floats
-from validity import certifiers, formulas, learners, means
+from pacbayes._results.evidence.lists import Listing
+from validity import certifiers, formulas, learners, lists
 from validity.checks import Check, simulated
+from validity.designs import design_named
 from validity.laws import SPIKES, UNIT, bernoulli
+from validity.populations import COINS
 
 
 def checks() -> Iterator[Check]:
@@ -21,10 +25,15 @@ def checks() -> Iterator[Check]:
     yield formulas.enumerated("vote without its factor of 2", bernoulli(0.9), pb.bounds.catoni)
     yield formulas.looking_again("is not an anytime bound", pb.bounds.clopper_pearson)
     yield certifiers.of_losses("skips the union bound", coin, _without_union, (40, 500), runs=40)
-    yield means.sampled("counts a group's rows", coin.name, "groups of a declared size", _plain, 90)
-    yield means.sampled("ignores the weights", coin.name, "weights", _plain, runs=20)
-    yield means.lone_row("pools tasks under Clopper-Pearson", pb.certify)
-    yield means.searched("searches for free", "noise", "rows", _plain, runs=10)
+    for subject, name, runs in (
+        ("counts a group's rows", "groups of a declared size", 90),
+        ("ignores the weights", "weights", 20),
+    ):
+        yield certifiers.sampled(subject, COINS, design_named(COINS, name), _plain, runs)
+    yield certifiers.lone_row("takes fixed tasks for a random draw", pb.certify)
+    yield certifiers.searched("searches for free", "noise", "rows", _plain, runs=10)
+    fixed = partial(mock.patch.object, Listing, "bound", _as_if_fixed)
+    yield lists.lured("takes a list that groups decide as fixed", 1, 40, fixed)
     memorised = partial(learners.trained, _on_training_rows, noise, noise.shuffled, 200, np.abs)
     yield simulated("scores its training rows", noise.name, memorised, runs=5)
 
@@ -37,8 +46,12 @@ def _without_union(losses: Floats, **options: Any) -> pb.Certificate:
     return pb.certify(losses[:, losses.mean(axis=0).argmin()], **options)
 
 
-def _plain(losses: Floats, loss_range: Any, delta: float, **_: Any) -> pb.Certificate:
-    return pb.certify(losses, loss_range=loss_range, delta=delta)
+def _plain(losses: Floats, side: Any = "upper", **options: Any) -> pb.Certificate:
+    return pb.certify(losses, loss_range=options["loss_range"], side=side, delta=options["delta"])
+
+
+def _as_if_fixed(_: Listing, evidence: Any, method: str, delta: float, together: int = 0) -> float:
+    return evidence.prove(method, delta / max(together, 1)).bound
 
 
 def _sample_range(losses: Floats, delta: float, counts: Floats) -> Any:

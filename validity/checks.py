@@ -1,6 +1,5 @@
 """A check: one subject against one law, by simulation or exactly."""
 
-import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -22,12 +21,16 @@ Trial = Callable[[np.random.Generator, float], Any]
 
 @dataclass(frozen=True)
 class Outcome:
-    """How often each of `VARIANTS` was false, about the named claim. With no runs, exactly."""
+    """How often each of `VARIANTS` was false, about the named claim. With no runs, exactly.
+
+    The claim may have several ``part``s, such as its sides, which come from the same runs.
+    """
 
     rates: Floats
     delta: float
     runs: int = 0
     claim: str = ""
+    part: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,7 @@ class Check:
         """The seeds that the package draws afresh come from ``seed`` too, so that a run repeats."""
         stream = zlib.crc32(f"{self.subject}, {self.law}".encode())
         rng, seeds = np.random.default_rng([seed, stream]).spawn(2)
-        with (
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-            mock.patch("secrets.randbits", lambda bits: int(seeds.integers(2 ** min(bits, 63)))),
-        ):
+        with mock.patch("secrets.randbits", lambda bits: int(seeds.integers(2 ** min(bits, 63)))):
             return list(self.measure(rng, effort))
 
 
@@ -57,20 +57,23 @@ def simulated(
     runs: int,
     covers: Iterable[str] = (),
     delta: float | None = None,
+    quick: int | None = None,
 ) -> Check:
     """A check that calls ``trial(rng, delta)``, ``runs`` times for each unit of effort.
 
-    Give a ``delta`` only for a law that is hard at that one alone.
+    Give a ``delta`` only for a law that is hard at that one alone. A slow trial may have fewer
+    runs, ``quick``, at effort 1.
     """
 
     def measure(rng: np.random.Generator, effort: int) -> Iterator[Outcome]:
-        level = delta or next(one for least, one in _DELTAS if runs * effort >= least)
+        count = quick if effort == 1 and quick is not None else runs * effort
+        level = delta or next(one for least, one in _DELTAS if count >= least)
         found = defaultdict(list)
-        for _ in range(runs * effort):
+        for _ in range(count):
             for claim, misses in _by_claim(trial(rng, level)).items():
                 found[claim].append(misses)
         for claim, misses in found.items():
-            yield Outcome(np.mean(misses, axis=0), level, len(misses), claim)
+            yield Outcome(np.mean(misses, axis=0), level, len(misses), *claim)
 
     return Check(subject, law, measure, covers)
 
@@ -85,11 +88,11 @@ def exact(
     """``samples(delta)`` gives every possible sample's chance, and what a trial gives for it."""
 
     def measure(*_: object) -> Iterator[Outcome]:
-        rates: dict[str, Any] = defaultdict(float)
+        rates: dict[Any, Any] = defaultdict(float)
         for chance, found in samples(delta):
             for claim, misses in _by_claim(found).items():
                 rates[claim] += chance * np.asarray(misses)
-        return (Outcome(own, delta, claim=claim) for claim, own in rates.items())
+        return (Outcome(rate, delta, 0, *claim) for claim, rate in rates.items())
 
     return Check(subject, law, measure, covers)
 
@@ -117,5 +120,6 @@ def every_coin(
     return Check(subject, law, measure, covers)
 
 
-def _by_claim(found: Any) -> dict[str, Any]:
-    return found if isinstance(found, dict) else {"": found}
+def _by_claim(misses: Any) -> dict[tuple[str, str], Any]:
+    named = misses if isinstance(misses, dict) else {"": misses}
+    return {key if isinstance(key, tuple) else (key, ""): each for key, each in named.items()}

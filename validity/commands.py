@@ -20,12 +20,11 @@ import pacbayes as pb
 from pacbayes._cli.main import run
 from pacbayes._numerics.types import Bools, Floats, Ints
 from tests.readers.logs import inspect_log, lm_eval_run
-from validity.audits import statuses
-from validity.certifiers import compared
+from validity.audits import limit_of
+from validity.certifiers import LONE_CHANCE, LONE_DELTA, LONE_ROWS, compared
 from validity.checks import Check, exact, simulated
 from validity.laws import Law
 from validity.limits import Limit
-from validity.means import LONE_CHANCE, LONE_DELTA, LONE_ROWS
 
 # Takes a folder, and whether each observation succeeded. Writes files, and gives the arguments.
 Writer = Callable[[Path, Ints], list[Any]]
@@ -62,7 +61,7 @@ def checks() -> Iterator[Check]:
         yield exact(f"pacbayes {subject}", "a sharp coin", partial(_every_count, trial), _DELTA)
     for metric in ("acc", "f1"):
         law = f"one row in {LONE_ROWS} may succeed, {metric}"
-        yield exact("pacbayes certify, pooled tasks", law, partial(_lone_row, metric), LONE_DELTA)
+        yield exact("pacbayes certify, fixed tasks", law, partial(_lone_row, metric), LONE_DELTA)
     for reducer in _REDUCERS:
         runs = 16 if reducer == "pass@2" else 3
         yield simulated("pacbayes certify, attempts", reducer, partial(_attempts, reducer), runs)
@@ -137,7 +136,10 @@ def _lone_row(metric: str, delta: float) -> Iterator[tuple[float, Bools]]:
     for successes, chance in enumerate([1 - LONE_CHANCE, LONE_CHANCE]):
         with folder() as where:
             files = _two_tasks(metric, where, 1 * (np.arange(LONE_ROWS) < successes))
-            found = _gated(["certify", *files, *_RANGE], LONE_CHANCE / LONE_ROWS, "lower", delta)
+            arguments = "certify", *files, *_RANGE
+            found = _gated(
+                [*arguments, "--method", "stratified"], LONE_CHANCE / LONE_ROWS, "lower", delta
+            )
         yield chance, found
 
 
@@ -169,9 +171,12 @@ def _audited(where: Path, right: Ints, delta: float) -> Bools:
         sex=["F"] * _N + ["M"] * 35 + ["F"] * 5,
     )
     columns = "--target", "label", "--prediction", "p", "--positive", "sick", "--threshold", 0.3
-    gate = "--by", "sex", "--require", f"recall-worst>={_SHARP + _BEYOND}", "--delta", delta
-    passed, text = command("audit", path, *columns, *gate, "--json")
-    misses = statuses(pb.Audit.from_json(text))[:, 0] == "met"
+    gate = "--by", "sex", "--require", f"recall-worst>={_SHARP + _BEYOND}", "--json"
+    (passed, text), (_, loose) = (
+        command("audit", path, *columns, *gate, "--delta", level) for level in (delta, 4 * delta)
+    )
+    claims = (pb.Audit.from_json(printed)["recall-worst"] for printed in (text, loose))
+    misses = limit_of(*claims, "lower").misses(_SHARP)
     misses[0] |= passed
     return misses
 

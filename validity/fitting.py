@@ -37,7 +37,7 @@ def checks() -> Iterator[Check]:
     amounts = Source(pl.DataFrame({"x": step.X[:, 0], "y": step.y}), even)
     classify, regress = ["--classify"], ["--range", 0, 1]
     # The first two show a fixed shuffle, and a row that sets its own column's type. At a smaller
-    # delta the margin would hide those faults.
+    # delta the margin would hide those faults, and so they need many runs.
     for law, source, n, options, runs, delta in (
         ("a constant feature", patients, 154, classify, 2, 0.05),
         ("lab results with a rare word", _lab_results(), 600, classify, 1, 0.1),
@@ -45,8 +45,8 @@ def checks() -> Iterator[Check]:
         (step.name, amounts, 200, regress, 2, None),
         (f"{step.name}, linear", amounts, 200, [*regress, "--model", "linear"], 6, None),
     ):
-        trial = partial(_fit, source, n, options)
-        yield simulated("pacbayes fit", f"{law}, sorted", trial, runs, delta=delta)
+        trial, quick = partial(_fit, source, n, options), 0 if delta else None
+        yield simulated("pacbayes fit", f"{law}, sorted", trial, runs, delta=delta, quick=quick)
 
 
 def _lab_results(tests: int = 40) -> Source:

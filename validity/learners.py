@@ -15,12 +15,11 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics.types import Bools, Floats, Ints
 from pacbayes._results.evidence import VoteEvidence
 from validity.checks import Check, simulated
 from validity.laws import UNIT
 from validity.limits import Limit
-from validity.populations import Population, Sampling
 
 # Takes a law, a sample's X, y and groups, and delta. Gives a certificate and the covered predictor.
 Learner = Callable[..., tuple[pb.Certificate, Callable[[Floats], Any]]]
@@ -29,12 +28,47 @@ Loss = Callable[[Floats], Floats]
 _POPULATION = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Task(Population):
-    """``depth`` is that of the trees that learn it, and ``seed`` the one for every sample."""
+@dataclass(frozen=True)
+class Sample:
+    """Positions in a task's rows, and each one's group if there are groups."""
 
+    rows: Ints
+    groups: Ints | None = None
+
+
+Sampling = Callable[[np.random.Generator, int], Sample]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Rows that are all equally likely, and ways to sample them with replacement.
+
+    ``depth`` is that of the trees that learn it, and ``seed`` the one for every sample.
+    """
+
+    name: str
+    X: Any
+    y: Any
     depth: int | None = None
     seed: int | None = None
+
+    def shuffled(self, rng: np.random.Generator, n: int) -> Sample:
+        return Sample(rng.integers(len(self.y), size=n))
+
+    def sorted(self, rng: np.random.Generator, n: int) -> Sample:
+        rows = self.shuffled(rng, n).rows
+        return Sample(rows[np.argsort(self.y[rows], kind="stable")])
+
+    def stratified(self, rng: np.random.Generator, n: int) -> Sample:
+        """Exactly n/10 rows from each tenth of the targets, one tenth after the other."""
+        tenths = np.argsort(self.y, kind="stable").reshape(10, -1)
+        return Sample(np.concatenate([rng.choice(tenth, n // 10) for tenth in tenths]))
+
+    def grouped(self, sizes: Ints, rng: np.random.Generator, n: int) -> Sample:
+        """n groups, each of as many copies of one row as ``sizes`` says for that row."""
+        rows = self.shuffled(rng, n).rows
+        groups = rng.permutation(np.repeat(np.arange(n), sizes[rows]))
+        return Sample(rows[groups], groups)
 
     def settings(self, delta: float) -> dict[str, Any]:
         """Rows are drawn with replacement, so their copies are separate observations."""
@@ -80,8 +114,8 @@ def checks() -> Iterator[Check]:
     for method in ("auto", "empirical-bennett"):
         learner = partial(_forest, UNIT, method)
         yield from on_forest(f"certify_forest, regression, {method}", learner, QUANTITIES)
-    for method in ("auto", *VoteEvidence.METHODS):
-        learner, covers = partial(_forest, None, method), [f"vote: {ensembles.resolve(method)}"]
+    for method in VoteEvidence.METHODS:
+        learner, covers = partial(_forest, None, method), [f"vote: {method}"]
         yield from on_forest(
             f"certify_forest, {method}", learner, CLASSES, covers=covers, on_noise=0
         )

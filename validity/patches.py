@@ -41,7 +41,7 @@ def _patches(share: float) -> Iterator[Any]:
         return ranks.observed if share else 0.0 if side == "upper" else np.inf
 
     def two_proportions(
-        errors: Any, sizes: Any, combine: Any, _: float, floor: float = 0, fewest: Any = None
+        errors: Any, sizes: Any, combine: Any, _: float, floor: float = 0, *__: Any
     ) -> float:
         return max(share * float(combine(*np.divide(errors, np.maximum(sizes, 1)))), floor)
 

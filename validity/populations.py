@@ -1,109 +1,90 @@
-"""Finite populations of rows. Samples are drawn with replacement, so every truth is a plain sum."""
+"""Finite populations of scores, or of predictions and targets, with the metrics that suit them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 
+import pacbayes as pb
 from pacbayes._numerics.types import Floats, Ints
+from validity import truths
+from validity.laws import LAWS, SPIKES, UNIT, bernoulli
 
-_LARGEST_GROUP = 20
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Positions in a population, and each one's group if there are groups."""
-
-    rows: Ints
-    groups: Ints | None = None
+SIZE = 1200
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Rows that are all equally likely: what a predictor reads or says, and the target."""
+    """Rows that are all equally likely. ``X`` holds predictions of ``y``, or without it scores.
+
+    ``losses`` says how badly each row came out, and ``options`` are the keywords of its audit.
+    """
 
     name: str
     X: Any
     y: Any
+    losses: Floats
+    metrics: Mapping[str, truths.Truth]
+    options: Mapping[str, Any] = field(default_factory=dict)
 
-    def shuffled(self, rng: np.random.Generator, n: int) -> Sample:
-        return Sample(rng.integers(len(self.y), size=n))
+    @classmethod
+    def of_scores(cls, name: str, scores: Floats) -> "Population":
+        return cls(name, scores, None, 1 - scores, truths.SCORES, {"score_range": UNIT})
 
-    def sorted(self, rng: np.random.Generator, n: int) -> Sample:
-        rows = self.shuffled(rng, n).rows
-        return Sample(rows[np.argsort(self.y[rows], kind="stable")])
+    def __len__(self) -> int:
+        return len(self.X)
 
-    def stratified(self, rng: np.random.Generator, n: int) -> Sample:
-        """Exactly n/10 rows from each tenth of the targets, one tenth after the other."""
-        tenths = np.argsort(self.y, kind="stable").reshape(10, -1)
-        return Sample(np.concatenate([rng.choice(tenth, n // 10) for tenth in tenths]))
+    @cached_property
+    def ranks(self) -> Ints:
+        """Each row's place, from 0, in a rough order of the losses."""
+        noise = np.random.default_rng(0).normal(0, np.std(self.losses), len(self))
+        return np.argsort(np.argsort(self.losses + noise))
 
-    def grouped(self, sizes: Ints, rng: np.random.Generator, n: int) -> Sample:
-        """n groups, each of as many copies of one row as ``sizes`` says for that row."""
-        rows = self.shuffled(rng, n).rows
-        groups = rng.permutation(np.repeat(np.arange(n), sizes[rows]))
-        return Sample(rows[groups], groups)
+    @cached_property
+    def tiers(self) -> Ints:
+        """0 for the better half of the rows, 2 for the worst fifth, and else 1."""
+        return np.digitize(self.ranks / len(self), [0.5, 0.8])
 
+    @cached_property
+    def subgroups(self) -> dict[str, Ints]:
+        """Two columns of labels, each of which cuts across groups and strata.
 
-Sampling = Callable[[np.random.Generator, int], Sample]
+        Like subgroups are hardest on the sides that split delta, and unlike ones on the others.
+        """
+        chance = np.random.default_rng(3).random((2, len(self)))
+        unlike = chance[1] < np.where(self.losses > np.median(self.losses), 0.65, 0.4)
+        return {"like": (2 * chance[0]).astype(int), "unlike": 1 * unlike}
 
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """A way to sample a population, and the ``weights`` of its rows in the truth that is claimed.
-
-    ``draw(rng, n)`` gives rows, and the keywords that tell `certify` or `audit` how they came.
-    """
-
-    name: str
-    weights: Floats
-    draw: Callable[[np.random.Generator, int], tuple[Ints, dict[str, Any]]]
-
-    def mean(self, values: Floats) -> float:
-        return float(np.average(values, weights=self.weights))
+    def audit(self, rows: Ints, said: Any, **options: Any) -> pb.Audit:
+        """Of these rows, whose scores or predictions are ``said``."""
+        if self.y is None:
+            return pb.audit_scores(said, **self.options, **options)
+        return pb.audit(self.y[rows], said, **self.options, **options)
 
 
-def designs(losses: Floats) -> dict[str, Design]:
-    """Designs in which a group's size, a weight and a stratum all depend on the rows' losses.
-
-    So a method that weighs rows wrongly is biased, and one that counts them wrongly is too sure.
-    """
-    size, rng = len(losses), np.random.default_rng(0)
-    ranks = np.argsort(np.argsort(losses + rng.normal(0, np.std(losses), size))) / size
-    strata = np.digitize(ranks, [0.5, 0.8])
-    weights = np.where(rng.random(size) < 0.1, 0, np.array([1, 2.5, 4])[strata])
-    # Rows of like rank form groups, which are larger where the losses are small.
-    places = np.round(ranks * size).astype(int) // np.array([_LARGEST_GROUP, 10, 4])[strata]
-    groups = np.unique(strata * size + places, return_inverse=True)[1]
-    members = [np.flatnonzero(groups == one) for one in range(groups.max() + 1)]
-    even, spread = np.ones(size), 1 / np.bincount(groups)[groups]
-
-    def plain(rng: np.random.Generator, n: int) -> Any:
-        return rng.integers(size, size=n), {}
-
-    def grouped(rng: np.random.Generator, n: int, **more: Any) -> Any:
-        drawn = [members[one] for one in rng.integers(len(members), size=n)]
-        labels = np.repeat(np.arange(n), [len(one) for one in drawn])
-        return np.concatenate(drawn), {"groups": labels, **more}
-
-    def stratified(rng: np.random.Generator, n: int) -> Any:
-        sizes = enumerate([n // 2, n // 3, n // 6])
-        rows = np.concatenate([rng.choice(np.flatnonzero(strata == k), m) for k, m in sizes])
-        return rows, {"strata": strata[rows]}
-
-    def weighted(draw: Callable[..., Any], rng: np.random.Generator, n: int) -> Any:
-        rows, options = draw(rng, n)
-        return rows, {**options, "weights": weights[rows], "max_weight": weights.max()}
-
-    sized = partial(grouped, max_group_size=_LARGEST_GROUP)
-    found = (
-        Design("rows", even, plain),
-        Design("groups", spread, grouped),
-        Design("groups of a declared size", even, sized),
-        Design("weights", weights, partial(weighted, plain)),
-        Design("weights in groups", weights * spread, partial(weighted, grouped)),
-        Design("strata", 1 / np.bincount(strata)[strata], stratified),
+def _of_predictions(rng: np.random.Generator) -> tuple[Population, ...]:
+    two, three = 1 * (rng.random(SIZE) < 0.35), rng.choice(3, SIZE, p=[0.5, 0.3, 0.2])
+    chances = np.round(expit(rng.normal(2 * two - 1.2, 1.3)), 1).clip(0.03, 0.97)
+    columns = softmax(1.0 * rng.integers(3, size=(SIZE, 3)) + 1.5 * np.eye(3)[three], axis=1)
+    columns += 1e-9 * np.array([1, 0, -1])  # No ties.
+    amounts = rng.uniform(1, 10, SIZE)
+    guesses = (amounts + rng.standard_t(2, SIZE)).clip(1, 10)
+    errors, limits = abs(guesses - amounts), {"y_range": (1, 10)}
+    doubts = 1 - columns[np.arange(SIZE), three]
+    return (
+        Population("two classes", chances, two, abs(chances - two), truths.TWO_CLASSES),
+        Population("three classes", columns, three, doubts, truths.THREE_CLASSES),
+        Population("quantities", guesses, amounts, errors, truths.QUANTITIES, limits),
     )
-    return {one.name: one for one in found}
+
+
+_rng = np.random.default_rng(0)
+COINS, *_GRADED = (
+    Population.of_scores(law.name, 1 - law.draw(_rng, SIZE))
+    for law in (bernoulli(0.3), SPIKES, LAWS[-1])
+)
+TWO_CLASSES, THREE_CLASSES, QUANTITIES = _of_predictions(_rng)
+POPULATIONS = (COINS, *_GRADED, TWO_CLASSES, THREE_CLASSES, QUANTITIES)

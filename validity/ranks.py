@@ -2,77 +2,75 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import pacbayes as pb
 from pacbayes._numerics.types import Bools, Floats
-from pacbayes._results.board import issue_leaderboard
+from validity.audits import SIDES, limit_of, with_looser
 from validity.checks import Check, simulated
-from validity.laws import SPIKES, UNIT, Law, bernoulli
-from validity.limits import ROUNDING, Limit
+from validity.designs import DESIGNS, Design
+from validity.laws import UNIT
+from validity.limits import ROUNDING
+from validity.populations import COINS
 
-_EASY, _HARD, _FAIR = bernoulli(0.75), bernoulli(0.25), bernoulli(0.5)
-_GRADED = Law.of("graded", {0.125: 0.25, 0.5: 0.5, 0.875: 0.25})
-_CROSSED = [[_EASY, _HARD, _GRADED, _FAIR], [_HARD, _EASY, _GRADED, _FAIR]]
-# The keyword that names the tasks, their sizes, and for each task each model's law.
+_ROWS = 150
+_EASE = np.array([0.75, 0.5, 0.25])[COINS.tiers]
+# Each model's expected score on each row of the population. A sample's scores are drawn afresh.
 _FIELDS = {
-    "equal models": (None, [80], [[_FAIR] * 4 + [_GRADED] * 2]),
-    "near ties": (None, [200], [[bernoulli(0.3 + 0.003 * at) for at in range(5)]]),
-    "rare spikes": (None, [60], [[SPIKES, SPIKES, Law.of("steady", {SPIKES.mean: 1})]]),
-    "pooled tasks": ("by", [70, 70], _CROSSED),
-    "strata": ("strata", [30, 120], _CROSSED),
+    "equal models": np.tile(_EASE, (5, 1)),
+    "near ties": _EASE + 0.003 * np.arange(4)[:, None],
+    "rare failures": np.full((3, len(COINS)), 0.98),
 }
 
 
-def checks() -> Iterator[Check]:
-    for name, field in _FIELDS.items():
-        yield simulated("leaderboard", name, partial(_trial, *field), runs=4)
+def under_design(name: str) -> Iterator[Check]:
+    for design in DESIGNS[name](COINS):
+        for law, field, by, gaps in (
+            *((law, field, (), False) for law, field in _FIELDS.items()),
+            ("equal models, by two columns", _FIELDS["equal models"], COINS.subgroups, False),
+            ("equal models, one with gaps", _FIELDS["equal models"], (), True),
+        ):
+            trial = partial(_trial, design, field, dict(by), gaps)
+            yield simulated(f"leaderboard: {name}", law, trial, runs=2)
 
 
 def _trial(
-    design: str | None,
-    sizes: list[int],
-    laws: list[list[Law]],
-    rng: np.random.Generator,
-    delta: float,
+    design: Design, field: Floats, by: Any, gaps: bool, rng: np.random.Generator, delta: float
 ) -> dict[str, Bools]:
-    """Pooled tasks are of one size here, so the truth is the plain average in every design."""
-    parts = [[law.draw(rng, n) for law in task] for n, task in zip(sizes, laws, strict=True)]
-    tasks = {design: np.repeat(np.arange(len(sizes)), sizes)} if design else {}
-    board = pb.leaderboard(np.hstack(parts).T, score_range=UNIT, delta=delta, **tasks)
-    return all_together(board, np.array([[law.mean for law in task] for task in laws]))
-
-
-def all_together(board: pb.Leaderboard, means: Floats) -> dict[str, Bools]:
-    """``means`` is tasks by models, each named by its number."""
-    names = [model.name for model in board.models]
-    loose = issue_leaderboard(
-        names, board.scorings, board.leads, board.scope, delta=4 * board.delta
-    )
-    truths = np.vstack([means.mean(axis=0), means])[:, list(map(int, names))].T
-    observed = _figures(board, "observed")
-    truths = truths[:, : observed.shape[1]]
-    intervals = np.any(
-        [
-            Limit(observed, _figures(board, side), _figures(loose, side), side).misses(truths)
-            for side in ("lower", "upper")
-        ],
-        axis=(0, 2, 3),
-    )
-    no_better = truths[:, :1] <= truths[:, 0] + ROUNDING
-    ahead = observed[:, :1] > observed[:, 0]
+    """The last model's scores are graded. With ``gaps`` the first lacks half of its failures."""
+    rows, options = design.draw(rng, _ROWS)
+    scores = 1.0 * (rng.random((len(field), len(rows))) < field[:, rows])
+    scores[-1] = (scores[-1] + 3 * field[-1, rows]) / 4
+    if gaps:
+        scores[0, (scores[0] == 0) & (rng.random(len(rows)) < 0.5)] = np.nan
+        options["missing"] = "worst"
+    insides = {"": np.ones(len(COINS), dtype=bool)}
+    if "strata" in options:  # Each stratum has its intervals too.
+        insides |= {str(tier): tier == COINS.tiers for tier in range(3)}
+    for column, labels in by.items():
+        options.setdefault("by", {})[column] = labels[rows]
+        insides |= {f"{column}={label}": labels == label for label in np.unique(labels)}
+    truths = {task: np.average(field, 1, design.weigh(inside)) for task, inside in insides.items()}
+    rank = partial(pb.leaderboard, scores.T, score_range=UNIT, **options)
+    board, loose = with_looser(rank, delta)
+    intervals = [
+        limit_of(ours, looser, side).misses(truths[task][int(model.name)])
+        for model, other in zip(board.models, loose.models, strict=True)
+        for task, ours, looser in [
+            ("", model, other),
+            *((a.name, a, b) for a, b in zip(model.tasks, other.tasks, strict=True)),
+        ]
+        for side in SIDES
+    ]
+    means = truths[""][[int(model.name) for model in board.models]]
+    observed = np.array([model.observed for model in board.models])
     # A test has no margin to halve, so the third mutant takes a quarter of delta's nats.
-    half = issue_leaderboard(
-        names, board.scorings, board.leads, board.scope, delta=board.delta**0.25
-    )
-    orders = _order(board), ahead, _order(half), _order(loose)
-    ranks = np.array([(order & no_better).any() for order in orders])
-    return {"ranks": ranks, "ranks and intervals": ranks | intervals}
-
-
-def _figures(board: pb.Leaderboard, name: str) -> Floats:
-    return np.array([[getattr(one, name) for one in (m, *m.tasks)] for m in board.models])
+    half = rank(delta=min(delta**0.25, 0.5))
+    orders = _order(board), observed[:, None] > observed, _order(half), _order(loose)
+    ranks = np.array([(order & (means[:, None] <= means + ROUNDING)).any() for order in orders])
+    return {"ranks": ranks, "ranks and intervals": ranks | np.any(intervals, axis=0)}
 
 
 def _order(board: pb.Leaderboard) -> Bools:

@@ -7,15 +7,15 @@ from importlib.util import find_spec
 
 from pacbayes._metrics import METRICS
 from pacbayes._results.evidence import KINDS
+from validity.cells import supported
 from validity.checks import Check
 
 MODULES = (
     "formulas",
     "certifiers",
-    "means",
+    "cells",
     "metrics",
-    "ranks",
-    "thresholds",
+    "lists",
     "learners",
     "networks",
     "commands",
@@ -37,10 +37,15 @@ def by_subject(modules: Iterable[str] = MODULES) -> dict[str, list[Check]]:
 
 
 def required() -> set[str]:
-    """Each metric as "metric: recall", and each method of evidence as "sample: gaffke"."""
-    kinds = [one for one in KINDS if _HAS_TORCH or one.kind not in _MADE_BY_TORCH]
-    methods = {f"{one.kind}: {method}" for one in kinds for method in one.METHODS}
-    return methods | {f"metric: {name}" for name in METRICS}
+    """Each "cell: share, groups", each "metric: recall", and each method, as "sample: gaffke".
+
+    Evidence that only earlier releases wrote is left out.
+    """
+    kinds = [kind for kind in KINDS if "_legacy" not in kind.__module__]
+    kinds = [kind for kind in kinds if _HAS_TORCH or kind.kind not in _MADE_BY_TORCH]
+    methods = {f"{kind.kind}: {method}" for kind in kinds for method in kind.METHODS}
+    cells = {f"cell: {kind}, {design}" for kind, design in supported()}
+    return methods | cells | {f"metric: {name}" for name in METRICS}
 
 
 def uncovered(subjects: dict[str, list[Check]]) -> list[str]:

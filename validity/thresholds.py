@@ -33,15 +33,23 @@ def _accuracy(hits: Floats, false: Floats) -> Floats:
     return (hits + false[-1] - false) / (hits[-1] + false[-1]) - 0.7 - _JUST
 
 
+def _balanced(hits: Floats, false: Floats) -> Floats:
+    return _accuracy(hits / hits[-1], false / false[-1])
+
+
 @dataclass(frozen=True, eq=False)
 class _Law:
-    """``chances`` of a positive at equally likely scores, from the highest down."""
+    """``chances`` of a positive at equally likely scores, from the highest down.
+
+    Each of so many ``columns`` marks one subgroup with those chances, beside an easy one.
+    """
 
     name: str
     metric: str
     slack: Slack
     chances: Floats
-    options: tuple[str, ...] = ()
+    columns: int = 0
+    design: str = "rows"
 
 
 def _steps(chances: list[float], widths: list[int]) -> Floats:
@@ -49,35 +57,43 @@ def _steps(chances: list[float], widths: list[int]) -> Floats:
 
 
 _GOOD_THEN_FLAT = _steps([1, 0.4, 0.7], [150, 150, 1700])
+_TWO_STEPS = _steps([28 / 31, 3 / 31], [500, 500])
+_FLAT_TOP = _steps([1, 0.5, 0], [200, 600, 200])
 _LAWS = (
     _Law("flat", "precision", _precision, np.full(2000, 0.7)),
     _Law("good, then flat", "precision", _precision, _GOOD_THEN_FLAT),
     _Law("falling and rising", "precision", _precision, np.tile(_steps([0.4, 1], [9, 9]), 100)),
     _Law("ties", "precision", _precision, _steps([1, 0.4, 0.7], [1, 1, 18])),
-    _Law("one poor subgroup", "precision-worst", _precision, _GOOD_THEN_FLAT, ("by",)),
-    _Law("abstaining", "answered-error", _precision, _GOOD_THEN_FLAT),
+    _Law("one poor subgroup", "precision-worst", _precision, _GOOD_THEN_FLAT, 1),
     _Law(
-        "a prevalence", "precision", _restated, _steps([28 / 31, 3 / 31], [500, 500]), ("sampled",)
+        "a poor subgroup in each of two columns", "precision-worst", _precision, _GOOD_THEN_FLAT, 2
     ),
+    _Law("abstaining", "answered-error", _precision, _GOOD_THEN_FLAT),
     _Law("recall", "recall", _recall, np.linspace(1, 0, 2000)),
-    _Law("a flat accuracy", "accuracy", _accuracy, _steps([1, 0.5, 0], [200, 600, 200])),
+    _Law("a flat accuracy", "accuracy", _accuracy, _FLAT_TOP),
+    _Law("precision", "precision", _restated, _TWO_STEPS, design="prevalence"),
+    _Law("recall", "recall", _recall, np.linspace(1, 0, 2000), design="prevalence"),
+    _Law("a balanced accuracy", "balanced-accuracy", _balanced, _FLAT_TOP, design="prevalence"),
 )
 
 
-def checks() -> Iterator[Check]:
-    for law in _LAWS:
-        covers = [f"metric: {law.metric}"] if law.metric == "answered-error" else []
-        yield simulated("choose_threshold", law.name, partial(_trial, law), runs=3, covers=covers)
+def under_design(name: str) -> Iterator[Check]:
+    laws = [law for law in _LAWS if law.design == name]
+    for law in laws:
+        yield simulated(
+            f"choose_threshold: {name}", law.name, partial(_trial, law), 24 // len(laws) + 1
+        )
 
 
 def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
     places = rng.integers(len(law.chances), size=_ROWS)
     truth, options = rng.random(_ROWS) < law.chances[places], {}
     counted = np.ones(_ROWS, dtype=bool)
-    if "by" in law.options:  # The rows of the other subgroup are all positive.
-        counted = rng.random(_ROWS) < 0.6
-        truth, options = truth | ~counted, {"by": counted}
-    if "sampled" in law.options:
+    if law.columns:  # The other rows are all positive. Each column has poor rows of its own.
+        labels = rng.integers(law.columns + 1, size=_ROWS)
+        counted, truth = labels == 1, truth | (labels == 0)
+        options = {"by": {str(k): labels == k + 1 for k in range(law.columns)}}
+    if law.design == "prevalence":
         options = {"prevalence": _PREVALENCE}
     limit = f"<={0.3 - _JUST}" if law.metric == "answered-error" else f">={0.7 + _JUST}"
 
@@ -99,4 +115,6 @@ def _without_a_margin(law: _Law, observed: Floats) -> int | None:
     met = np.flatnonzero(observed >= 0)
     if not len(met):
         return None
-    return int({"recall": met[0], "accuracy": observed.argmax()}.get(law.metric, met[-1]))
+    if law.metric.endswith("accuracy"):
+        return int(observed.argmax())
+    return int(met[0] if law.metric == "recall" else met[-1])

@@ -37,6 +37,9 @@ _ANY_CLASSES = {
     "balanced-accuracy": _by(sk.balanced_accuracy_score),
 }
 
+# There is no target.
+SCORES: dict[str, Truth] = {"score": _mean(lambda _, scores: scores)}
+
 # The predictions are probabilities of the class 1.
 TWO_CLASSES: dict[str, Truth] = {
     **_of_classes(
@@ -75,6 +78,7 @@ THREE_CLASSES: dict[str, Truth] = {
     "log-loss@0.01": _by(sk.log_loss),
 }
 
+# The targets and the predictions lie between 1 and 10.
 QUANTITIES: dict[str, Truth] = {
     "mae": _by(sk.mean_absolute_error),
     "mse": _by(sk.mean_squared_error),
@@ -84,3 +88,9 @@ QUANTITIES: dict[str, Truth] = {
     "error@0.8": _quantile,
     "within@1.5": _mean(lambda y, said: abs(y - said) <= 1.5),
 }
+
+LOWER_IS_BETTER = {"error-rate", "answered-error", "cost", "brier", "log-loss"}
+LOWER_IS_BETTER |= {"mae", "mse", "rmse", "pinball", "mape", "error"}
+# About the greatest value that a metric can have, if that is not 1.
+TOPS = {"cost@fp=1,fn=5": 5, "cost@0>1=5,other=1": 5, "log-loss@0.01": 4.6}
+TOPS |= {"mae": 9, "mse": 81, "rmse": 9, "pinball@0.9": 8, "error@0.8": 9}

@@ -18,8 +18,9 @@ HEADINGS = ("method", "worst law", "miss rate", "delta", "runs", "verdict", *VAR
 def failing(outcomes: Sequence[Outcome]) -> Bools:
     """For each of `VARIANTS`, whether it misses too often: on a law, or on all with one delta."""
     found = [_too_often([one]) for one in outcomes]
-    for delta in {one.delta for one in outcomes if one.runs}:
-        found.append(_too_often([one for one in outcomes if one.runs and one.delta == delta]))
+    simulated = [one for one in outcomes if one.runs]
+    for key in {(one.delta, one.part) for one in simulated}:
+        found.append(_too_often([one for one in simulated if (one.delta, one.part) == key]))
     return np.any(found, axis=0)
 
 

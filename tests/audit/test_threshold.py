@@ -8,7 +8,6 @@ from sklearn import metrics as sk
 
 import pacbayes as pb
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
 Y = RNG.random(1500) < 0.3
 SCORE = RNG.normal(size=1500) + 2.4 * Y
@@ -69,6 +68,11 @@ def test_a_chosen_threshold_claims_its_limits_and_no_more(require, options):
         assert claim.observed == fixed[one.metric, one.subgroup].observed
 
 
+def test_a_walk_over_two_columns_of_subgroups_has_half_of_delta_for_each():
+    twice = choose("recall-worst>=0.8", by={"sex": SEX, "again": SEX})
+    assert twice.threshold == choose("recall-worst>=0.8", by=SEX, delta=0.025).threshold
+
+
 def test_the_first_requirement_says_what_is_maximised():
     both = ["precision>=0.7", "recall>=0.6"]
     low, high = choose(both).threshold, choose(both[::-1]).threshold
@@ -80,7 +84,7 @@ def test_the_first_requirement_says_what_is_maximised():
 
 def test_a_gap_moves_the_threshold_only_as_far_as_it_must():
     shifted = SCORE + 0.4 * (SEX == "F")
-    free = choose(["precision>=0.6", "specificity-gap<=1"], shifted, by=SEX).threshold
+    free = choose(["precision>=0.6", "specificity-gap<=0.99"], shifted, by=SEX).threshold
     held = choose(["precision>=0.6", "specificity-gap<=0.12"], shifted, by=SEX)
     assert free < held.threshold < shifted.max() - 2
 
@@ -90,7 +94,8 @@ def test_named_metrics_get_intervals_that_pay_for_the_choice():
     fixed = pb.audit(Y, SCORE, threshold=chosen.threshold, metrics="recall", delta=0.05 / 1500)
     ours = chosen.audit["recall"]
     assert 0 < ours.lower < fixed["recall"].lower < fixed["recall"].upper < ours.upper < 1
-    assert chosen.audit["precision"].lower == 0.8
+    assert chosen.audit.requirements[0].bound == 0.8
+    assert chosen.threshold == choose("precision>=0.8").threshold
 
 
 @pytest.mark.parametrize("require", ["precision>=0.85", "accuracy>=0.8"])
@@ -141,10 +146,10 @@ def test_too_few_rows(truth, require):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"require": []}, "what the threshold must achieve"),
+        ({"require": []}, "goes with --require"),
         ({"require": "auc>=0.9"}, "auc does not depend on a threshold"),
-        ({"groups": SEX}, "cannot be chosen with groups"),
-        ({"weights": SCORE**2}, "cannot be chosen with weights"),
+        ({"groups": SEX}, "threshold has no bound for groups"),
+        ({"weights": SCORE**2, "max_weight": 99}, "threshold has no bound for weights"),
         ({"missing": "worst"}, "count as the worst"),
         ({"require": "recall-gap<=0.1"}, "--by"),
     ],

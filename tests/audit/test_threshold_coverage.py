@@ -3,17 +3,16 @@
 import mpmath
 import numpy as np
 import pytest
-from pacbayes._claims.audit.requirements import parsed
-from pacbayes._claims.audit.searching import Walker
 from scipy import stats
 
 import pacbayes as pb
-from pacbayes._claims.audit import choosing
+from pacbayes._claims import threshold
+from pacbayes._claims.threshold import Walker
 from pacbayes._results.audit import choice, walks
+from pacbayes._results.gate import Requirement
 from pacbayes.bounds import _walk as walk
 from pacbayes.bounds._proportions import two_proportions
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DELTA, UNDER = 0.2, 0.7 - 1e-9
 # The chance of a positive at each of some equally likely scores, from the highest down.
 LAWS = {
@@ -41,8 +40,9 @@ class Counts:
 
 
 def walk_for(text, counts, prevalence=None):
+    metric, limit = text.split(">=")
     return walks.Walk(
-        requirements=[parsed(text, str, ())],
+        requirements=[Requirement(metric=metric, side="lower", limit=float(limit))],
         subgroups=(),
         totals=counts.overall[-1:],
         prevalence=prevalence,
@@ -101,10 +101,10 @@ def test_accuracy_holds_where_every_threshold_is_just_too_poor(monkeypatch):
         draws = ((rng.random(100) < 0.5, rng.random(100)) for _ in range(runs))
         return np.mean([pb.choose_threshold(*one, **options).audit.passed for one in draws])
 
-    monkeypatch.setattr(choosing, "_MOST_TRIES", 1)  # The best observed accuracy decides.
+    monkeypatch.setattr(threshold, "_MOST_TRIES", 1)  # The best observed accuracy decides.
     assert certified(40) <= allowed(40)
     take = choice.take
-    monkeypatch.setattr(choice, "take", lambda purpose, delta, *_: take(purpose, delta))
+    monkeypatch.setattr(choice, "take", lambda purpose, delta, *_, **__: take(purpose, delta))
     assert certified(40) > allowed(40)
 
 
@@ -157,3 +157,12 @@ def test_two_proportions_at_a_stretchs_worst_counts_cover_each_within_it():
     whole = two_proportions((30, 40), (100, 900), mean, 0.05, fewest=(2, 5))
     within = [(30, 40), (2, 40), (30, 5), (2, 5)]
     assert whole >= max(two_proportions(k, (100, 900), mean, 0.05) for k in within) - 1e-3
+
+
+def test_two_proportions_in_one_order_never_rise_with_delta():
+    def precision(misses, false):
+        return 9 * false / np.maximum(9 * false + 1 - misses, 1e-300)
+
+    deltas = np.linspace(0.01, 0.05, 40)
+    bounds = [two_proportions((12, 3), (40, 90), precision, d, least_delta=0.01) for d in deltas]
+    assert np.diff(bounds).max() <= 1e-12 and bounds[-1] < bounds[0]

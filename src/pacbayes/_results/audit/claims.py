@@ -141,6 +141,8 @@ class _Family:
         gaps = 2 * len({one.metric for one in own})
         self._gap = take(f"{name}, the gap", delta, part, gaps) if own_gap else None
         self.budget += [self._gap] if self._gap else []
+        # The predicted classes fix only how many precisions have rows, so that split must hold too.
+        self._gap_parts = {gaps, 2 * len({one.metric for one in own if one.n}) or gaps}
 
     def claims(self) -> dict[Target, Claim]:
         bounded = filter(self._is_bounded, targets_of(self._members))
@@ -155,7 +157,9 @@ class _Family:
         if target.suffix != "-gap":
             return subgroups.worst_of(target.parts, [self._of(one, side) for one in target.parts])
         if self._gap is not None:
-            return target.limit(side, self._gap.each)
+            shares = (replace(self._gap, parts=parts) for parts in self._gap_parts)
+            limits = [target.limit(side, share.each) for share in shares]
+            return max(limits) if side == "upper" else min(limits)
         return subgroups.gap_from(target.parts, side, self._of)
 
     def _of(self, one: Measurement, side: Side) -> float:

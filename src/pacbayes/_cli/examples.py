@@ -1,4 +1,4 @@
-"""Made-up tables for `pacbayes demo`, each with the command that it shows."""
+"""The tables for `pacbayes demo`, each with the command that it shows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,15 @@ class Example:
     tables: Callable[[], dict[str, pl.DataFrame]]
     command: str
     then: str | None = None
+
+
+def _tumours() -> dict[str, pl.DataFrame]:
+    """Wolberg, Street and Mangasarian's data."""
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer()
+    table = pl.DataFrame(data.data, schema=data.feature_names.tolist(), orient="row")
+    return {"tumours.csv": table.with_columns(diagnosis=data.target_names[data.target])}
 
 
 def _loans() -> dict[str, pl.DataFrame]:
@@ -64,6 +73,11 @@ def _parcels() -> dict[str, pl.DataFrame]:
 
 
 EXAMPLES = {
+    "fit": Example(
+        "Telling malignant from benign in the 569 breast tumours that scikit-learn ships",
+        _tumours,
+        "fit tumours.csv --target diagnosis --classify --seed 0",
+    ),
     "audit": Example(
         "A release gate on a model's scores for 10,000 made-up loans",
         _loans,

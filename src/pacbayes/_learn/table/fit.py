@@ -1,10 +1,8 @@
 """Training and certifying a model on a file, and turning it into the plain parts that are saved."""
 
 import hashlib
-import tempfile
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,7 +32,7 @@ from pacbayes._load.files import read_options
 from pacbayes._load.naming import with_exact_names
 from pacbayes._load.source import subgroups_in
 from pacbayes._numerics.checks import check_choice
-from pacbayes._read import Table, read_table
+from pacbayes._read import Table
 from pacbayes._remarks import Remark
 from pacbayes._results import DataFile, Result, annotate
 
@@ -42,10 +40,6 @@ _LINEAR = {"ball": BallRegressor, "linear": GaussianLinearRegressor}
 _CELLS_FOR_PROCESSES = 200_000  # Below this, processes cost more than they save, and threads work.
 _MOST_WORKERS = 5
 _COMPARED_ROWS = 500
-INTRODUCTION = (
-    "Telling malignant from benign in the 569 breast tumours that scikit-learn ships:\n"
-    "  pacbayes fit tumours.csv --target diagnosis --classify --seed 0\n"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,20 +75,6 @@ def fit_table(table: Table, request: Request, *, save: bool) -> Fitted:
         model_sha256=hashlib.sha256(files[MODEL_FILE]).hexdigest() if save else None,
     )
     return Fitted(result, files)
-
-
-def fit_example(delta: float, *, save: bool) -> Fitted:
-    """`pacbayes demo`, on Wolberg, Street and Mangasarian's data. Their table joins the files."""
-    from sklearn.datasets import load_breast_cancer
-
-    data = load_breast_cancer()
-    table = pl.DataFrame(data.data, schema=data.feature_names.tolist(), orient="row")
-    content = table.with_columns(diagnosis=data.target_names[data.target]).write_csv().encode()
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "tumours.csv")).write_bytes(content)
-        request = Request(Spec(job="fit", target="diagnosis", delta=delta), classify=True, seed=0)
-        fitted = fit_table(read_table(str(path)), request, save=save)
-    return Fitted(fitted.certificate, {**fitted.files, path.name: content})
 
 
 def _estimator(kind: str, table: Table, data: Dataset, request: Request) -> Any:

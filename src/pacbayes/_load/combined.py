@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -31,10 +31,13 @@ class Combined:
 
     pieces: Sequence[Piece]
     length: int
+    _coded: dict[tuple[str, bool], Labels] = field(default_factory=dict)  # Ids are slow to code.
 
     @classmethod
-    def stacked(cls, tables: Sequence[Columns]) -> "Combined":
+    def stacked(cls, tables: Sequence[Columns]) -> Columns:
         """The rows of each table in turn. Columns are matched by name."""
+        if len(tables) == 1:
+            return tables[0]
         spelled = {fold(name): name for table in tables[::-1] for name in table.names}
         ends, pieces = np.cumsum([len(table) for table in tables]), []
         for table, end in zip(tables, ends, strict=True):
@@ -84,8 +87,12 @@ class Combined:
         return np.concatenate([*parts, [np.nan]])[self._origins(name)]
 
     def coded(self, name: str, *, classes: bool = False) -> Labels:
-        labels = Labels.joined([t.coded(own, classes=classes) for t, own in self._having(name)])
-        return Labels(np.append(labels.codes, -1)[self._origins(name)], labels.names)
+        if (key := (name, classes)) not in self._coded:
+            labels = Labels.joined([t.coded(own, classes=classes) for t, own in self._having(name)])
+            self._coded[key] = Labels(
+                np.append(labels.codes, -1)[self._origins(name)], labels.names
+            )
+        return self._coded[key]
 
     def is_binary(self, name: str) -> bool:
         return all(table.is_binary(own) for table, own in self._having(name) if len(table))

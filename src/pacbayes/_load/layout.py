@@ -46,7 +46,17 @@ def labels_in(table: Columns, column: str, role: str) -> Labels:
 
 def numbered(table: Columns, key: Sequence[str]) -> Ints:
     """For each row, a number from 0 for its values in these columns."""
-    return combinations([labels_in(table, name, "id").codes for name in key])[0]
+
+    def codes(name: str) -> Ints:
+        # Whole numbers have one spelling already, which saves most of the time of a large join.
+        cells = table.series(name)
+        if cells.dtype.is_integer() or cells.dtype == pl.String:
+            whole = cells.cast(pl.Int64, strict=False)
+            if not whole.has_nulls() and whole.cast(cells.dtype).equals(cells):
+                return whole.rank("dense").to_numpy().astype(np.int64)
+        return labels_in(table, name, "id").codes
+
+    return combinations(list(map(codes, key)))[0]
 
 
 class _Key(NamedTuple):

@@ -5,6 +5,7 @@ chunk. A loader takes the files by side: a side is a path with a role of its own
 the two models of a comparison, or the true values.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -101,7 +102,7 @@ def _with_truth(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
 def _unmatched(joined: Combined, short: Piece, other: Piece, role: str, spec: Spec) -> list[Remark]:
     """A note on the ids that only the ``other`` file has, unless --where rules them out."""
     testable = [text for text in spec.where if condition_in(text)[0] in other.names]
-    lacked = np.setdiff1d(other.rows, short.rows)
+    lacked = other.rows[~np.isin(other.rows, short.rows, kind="table")]
     if not lacked.size or not (count := meets(joined.take(lacked), testable, []).sum()):
         return []
     text = f"The file of the {role} lacks {count:,} of the ids."
@@ -125,8 +126,7 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
     """Plain tables of several models' values, or of attempts at questions."""
     if spec.job == "audit" and spec.target:
         raise InputError("In an audit, --attempts goes with --score-column. Leave it out.")
-    files = list(chain(*sides))
-    table = Combined.stacked(files) if len(files) > 1 else files[0]
+    table = Combined.stacked(list(chain(*sides)))
     spec, models = _with_models(sides, table, with_exact_names(spec, table))
     if spec.job == "leaderboard":
         names = spec.value_columns or layout.found_scores(table, spec, is_long=any(models.names))
@@ -233,7 +233,7 @@ def _of_questions(subject: Subject, asked: Asked, spec: Spec) -> Subject:
     Tasks that all ask the same questions, as several prompts do, are not.
     """
     cells = len(combinations([asked.task, asked.question])[1])
-    pooled = cells < len(np.unique(asked.task)) * len(np.unique(asked.question))
+    pooled = cells < math.prod([len(combinations([c])[1]) for c in (asked.task, asked.question)])
     models = tuple(asked.model.names) if len(spec.value_columns) == 1 else subject.models
     return replace(subject, models=models, pooled=pooled and fold(spec.groups or "") != "task")
 

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from scipy.optimize import brentq
 from scipy.special import betainc
 
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._results.evidence.posterior import INEQUALITIES, evaluate
 from pacbayes.bounds._holdout import binomial_limit
 

@@ -18,7 +18,7 @@ from scipy.special import rel_entr
 from sklearn.linear_model import QuantileRegressor
 
 import pacbayes as pb
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 Work = Callable[[], object]
 _UNIT = (0.0, 1.0)

@@ -26,7 +26,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pacbayes import CertifiedRegressor
 from pacbayes._experiments import DATASETS, load_dataset
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 Y_RANGE = (-0.5, 0.5)
 HELD_OUT = (0.5, 0.4, 0.3, 0.2)

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtr, ndtri
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 
 Distortion = Callable[[Floats], Floats]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from validity.designs import Design
 from validity.limits import SMALL_DELTA, Limit
 from validity.populations import Population

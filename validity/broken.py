@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 import pacbayes as pb
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._results.evidence.lists import Listing
 from validity import certifiers, formulas, learners, lists
 from validity.checks import Check, simulated

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes._results.certificate import Comparison
 from pacbayes._results.evidence import PosteriorEvidence, SampleEvidence
 from validity.checks import Check, every_coin, exact, simulated

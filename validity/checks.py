@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 from scipy.stats import binom
 
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from validity.limits import ROUNDING, SMALL_DELTA, Limit
 
 # For so many runs or more, a delta at which they tell a true method from one with no margin.

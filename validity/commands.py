@@ -18,7 +18,7 @@ from scipy.stats import beta, binom
 
 import pacbayes as pb
 from pacbayes._cli.main import run
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from tests.readers.logs import inspect_log, lm_eval_run
 from validity.audits import limit_of
 from validity.certifiers import LONE_CHANCE, LONE_DELTA, LONE_ROWS, compared

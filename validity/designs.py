@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from validity.populations import Population
 
 _LARGEST_GROUP = 20

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from validity.checks import Check, simulated
 from validity.commands import command, folder
 from validity.learners import CLASSES, QUANTITIES

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pacbayes import bounds
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from validity.checks import Check, Outcome
 from validity.laws import LAWS, SMALL_LAWS, Law, bernoulli
 from validity.limits import VARIANTS, Limit

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import beta, multinomial
 
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 
 UNIT = (0.0, 1.0)
 

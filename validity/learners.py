@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._results.evidence import VoteEvidence
 from validity.checks import Check, simulated
 from validity.laws import UNIT

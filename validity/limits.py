@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 
 VARIANTS = ("the method", "no margin", "half the margin", "four times delta")
 ROUNDING = 1e-12  # A truth is a sum of floats.

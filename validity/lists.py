@@ -13,7 +13,7 @@ import numpy as np
 
 import pacbayes as pb
 from pacbayes._claims.audit import HANDFUL
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from validity.audits import SIDES, all_together, limit_of, with_looser
 from validity.checks import Check, every_coin, simulated
 from validity.commands import folder, table

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import binom
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from validity.audits import Audited, all_together, each_side, statuses
 from validity.cells import by_subgroup
 from validity.checks import Check, exact, simulated

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from validity.checks import Check, simulated
 from validity.laws import LAWS, UNIT, Law
 

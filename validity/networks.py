@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import pacbayes.torch as pbt
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from pacbayes.torch import _fit
 from validity.checks import Check, simulated
 from validity.limits import Limit

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from validity.checks import Check, every_coin, simulated
 from validity.laws import UNIT
 from validity.limits import Limit

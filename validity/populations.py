@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 import pacbayes as pb
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from validity import truths
 from validity.laws import LAWS, SPIKES, UNIT, bernoulli
 

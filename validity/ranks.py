@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from validity.audits import SIDES, limit_of, with_looser
 from validity.checks import Check, simulated
 from validity.designs import DESIGNS, Design

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from validity.checks import Check, simulated
 
 _ROWS, _JUST = 1000, 1e-7

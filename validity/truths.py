@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics as sk
 
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 # Each takes the targets, the predictions and the weights.
 Truth = Callable[[Any, Any, Floats], Any]

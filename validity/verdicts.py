@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binom
 
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from validity.checks import Check, Outcome
 from validity.limits import VARIANTS
 

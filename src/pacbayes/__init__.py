@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     )
     from pacbayes._claims.batches import Accumulator
     from pacbayes._claims.plan import plan
-    from pacbayes._claims.posterior.job import certify_posterior
-    from pacbayes._learn.forest.certify import certify_forest
+    from pacbayes._claims.posterior import certify_posterior
+    from pacbayes._learn.forest import certify_forest
     from pacbayes._learn.linear.ball import BallRegressor
     from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
     from pacbayes._learn.staged.classifier import CertifiedClassifier
@@ -83,8 +83,8 @@ _HOMES = {
     "GaussianLinearRegressor": "_learn.linear.gaussian",
     "Monitor": "_monitor.monitor",
     "certify": "_api",
-    "certify_forest": "_learn.forest.certify",
-    "certify_posterior": "_claims.posterior.job",
+    "certify_forest": "_learn.forest",
+    "certify_posterior": "_claims.posterior",
     "ChosenThreshold": "_api",
     "Verification": "_verify",
     "choose_threshold": "_api",

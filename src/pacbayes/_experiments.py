@@ -22,10 +22,10 @@ from scipy import special
 from pacbayes import bounds, posteriors, solvers
 from pacbayes._errors import InputError
 from pacbayes._files import write_files
+from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import digits_down, digits_up
-from pacbayes._numerics.types import Floats
-from pacbayes._progress import progress
 from pacbayes._read import read_table
+from pacbayes._terminal import progress
 
 DELTA = 0.05
 

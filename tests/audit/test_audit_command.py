@@ -114,7 +114,10 @@ def test_a_column_of_scores(cli, run, table, tmp_path):
     )
     assert figures(found) == figures(expected)
     assert cli("verify", tmp_path, "--data", table).code == 0
-    assert "--threshold (threshold=) has no meaning" in cli("audit", table, *options, "--threshold", 1).err
+    assert (
+        "--threshold (threshold=) has no meaning"
+        in cli("audit", table, *options, "--threshold", 1).err
+    )
 
 
 def test_groups_that_are_subgroups_point_to_by(cli, table):

@@ -203,7 +203,7 @@ def test_the_posterior_s_coverage_needs_the_kl(monkeypatch):
         return found.bound > 0.6
 
     assert sum(map(missed, range(20))) <= 6
-    monkeypatch.setattr("pacbayes._claims.posterior.job.finite_kl", lambda *_: 0.0)
+    monkeypatch.setattr("pacbayes._claims.posterior.finite_kl", lambda *_: 0.0)
     monkeypatch.setattr(_gaffke, "slope_prices", lambda _: np.zeros(len(SLOPES)))
     assert sum(map(missed, range(20))) > 12
 

@@ -1,4 +1,4 @@
-"""Numbers as people write them, and answers such as yes and no that stand for 1 and 0."""
+"""Numbers as people write them, answers that stand for 1 and 0, and one spelling for a label."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -177,3 +177,35 @@ def parse_answers(text: pl.Series) -> pl.Series:
     """1 and 0 for words such as yes and no, with null for any other cell."""
     words = text.str.strip_chars(PADDING).str.to_lowercase()
     return words.replace_strict(ANSWERS, default=None, return_dtype=pl.Float64)
+
+
+_INTEGER = r"^(?:\+|(-))?(0|[1-9][0-9]*)(?:\.0{0,2}|\.0{4,})?$"
+_DECIMAL = r"^[+-]?(?:0|[1-9][0-9]*)?(?:[.,][0-9]*)+(?:[eE][+-]?[0-9]+)?$|^[+-]?[1-9][eE][+-]?\d+$"
+_EXACT = 2.0**53
+
+
+def canonical(text: pl.Series, mark: Mark, missing: frozenset[str] = MISSING) -> pl.Series:
+    """Trimmed text, null where missing. 1, 1.0 and 1e0 agree; 007 and 7 do not.
+
+    Integers never pass through floats, so long identifiers stay distinct.
+    """
+    text = text.str.strip_chars(PADDING)
+    if text.str.contains(r"[^\x00-\x7f]").any():
+        text = text.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ")
+    cell, number = pl.col("cell"), pl.col("number")
+    decimals = text.set(~text.str.contains(_DECIMAL).fill_null(False), None)
+    spelled = (
+        pl.when(cell.is_in(list(missing)))
+        .then(None)
+        .when(cell.str.contains(_INTEGER))
+        .then(cell.str.replace(_INTEGER, "${1}${2}").replace("-0", "0"))
+        .when((number.abs() < _EXACT) & (number == number.floor()))
+        .then(number.cast(pl.Int64, strict=False).cast(pl.String))
+        .when(number.abs() < _EXACT)
+        .then(number.cast(pl.String))
+        .when(cell.str.contains("^(?i:true|false)$"))
+        .then(cell.str.to_lowercase())
+        .otherwise(cell)
+    )
+    frame = pl.DataFrame({"cell": text, "number": parse(decimals, mark)[0]})
+    return frame.select(spelled.alias(text.name)).to_series()

@@ -18,7 +18,7 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._remarks import Remark
 from pacbayes._results import Audit
-from pacbayes._results.audit.audit import Picture, issue_audit
+from pacbayes._results.audit import Picture, issue_audit
 from pacbayes._results.audit.choice import Choice
 from pacbayes._results.audit.measurement import TRANSFORMS, Measurement, Ranks
 from pacbayes._results.audit.targets import split_suffix

@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pacbayes._claims.policy import WeightSums
 from pacbayes._claims.run import Reading, planned, read_chunk, result_of
-from pacbayes._claims.summaries import GroupSums, Histogram, Masses
+from pacbayes._claims.summaries import GroupSums, Histogram, Masses, WeightSums
 from pacbayes._claims.supported import check_options
 from pacbayes._claims.tally import Part
 from pacbayes._data.merging import Fingerprint, merged

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pacbayes._claims.measures import Measure
-from pacbayes._claims.policy import policy_evidence
-from pacbayes._claims.summaries import Histogram
+from pacbayes._claims.summaries import Histogram, policy_evidence
 from pacbayes._claims.tally import WEIGHTS, Part, Tally, judged_pairs
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError

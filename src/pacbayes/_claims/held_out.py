@@ -21,10 +21,10 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.arrays import as_labels, labels_of, named_columns
 from pacbayes._load.source import Subject, spelling_signs
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._remarks import Sign, overruled
 from pacbayes._results import Audit, Certificate
-from pacbayes._results.audit.audit import with_certificate
+from pacbayes._results.audit import with_certificate
 
 
 def for_classifier(spec: Spec, classes: Sequence[str]) -> Spec:

@@ -17,7 +17,7 @@ from pacbayes._data.spec import Kind, Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.source import Chunk, Columns, Source, spelling_signs
 from pacbayes._metrics import Metric
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.audit.wording import is_abstention

@@ -11,13 +11,13 @@ from pacbayes._claims.counted import Counted
 from pacbayes._claims.supported import method_for
 from pacbayes._claims.tally import Part, by_group, group_sums, refuse_shared_groups, strata_of
 from pacbayes._data.rows import Rows
-from pacbayes._numerics.types import Floats, Ints
-from pacbayes._progress import progress
+from pacbayes._numerics import Floats, Ints
 from pacbayes._results import Leaderboard, Scope
 from pacbayes._results.audit.targets import other_side
 from pacbayes._results.board import issue_leaderboard, shares_of
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.evidence.ranks import Leads, Scoring, Sums
+from pacbayes._terminal import progress
 from pacbayes.bounds._ranks import heaviest_row, row_shares, sums_of
 
 _LEAST_LEAD = 1e-3  # In rows. No test accepts less.

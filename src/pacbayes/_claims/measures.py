@@ -17,7 +17,7 @@ from pacbayes._errors import InputError, listing
 from pacbayes._metrics import BY_CLASS, Metric, metric_named
 from pacbayes._metrics.classes import unquoted
 from pacbayes._metrics.metric import Condition
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._results import Side
 from pacbayes._results.audit.targets import split_suffix
 

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from pacbayes import bounds
 from pacbayes._claims.summaries import GRID
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import (
     check_above,
     check_between,
@@ -20,7 +21,6 @@ from pacbayes._numerics.checks import (
     check_range,
 )
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._results import Side
 from pacbayes._results.budget import take
 from pacbayes._results.evidence import posterior

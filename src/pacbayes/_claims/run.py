@@ -34,7 +34,7 @@ from pacbayes._load.source import (
     rows_of,
     spelling_signs,
 )
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark, Sign, SignError, overruled
 from pacbayes._results import DataFile, Provenance, Result
 from pacbayes._results.audit.targets import split_suffix

@@ -12,14 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pacbayes._claims.measures import Measure, Observed
-from pacbayes._claims.policy import WeightSums, policy_terms
-from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses
+from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
 from pacbayes._data.prepare import HEAVIEST, Subgroup, prepared_parts
 from pacbayes._data.rows import Rows, by_position
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from pacbayes._results import Side
 
 MOST_STRATA = 10_000

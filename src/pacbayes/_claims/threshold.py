@@ -17,7 +17,7 @@ from pacbayes._claims.tally import tally_of
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.prepare import NO_LABEL
 from pacbayes._data.rows import Rows
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Remark
 from pacbayes._results import Audit, annotate
 from pacbayes._results.audit.choice import Choice, Plan, aim_of

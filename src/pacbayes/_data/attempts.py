@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats, Ints, Side
+from pacbayes._numerics import Bools, Floats, Ints, Side
 
 _PLAIN = ("mean", "median", "mode", "majority", "max", "min")
 _COUNTING = {  # Each with its name here, and all its spellings. Inspect's come last.

@@ -13,7 +13,7 @@ import polars as pl
 
 from pacbayes._cells.dates import parse_each, parse_in_turn
 from pacbayes._cells.numerals import PADDING, is_missing
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 
 _MANY = 15  # Fewer values than this are categories, unless they stand for people or recordings.
 _SUFFIX = "(u?u?id|guid|idx|index|key|hash|no|nr|nbr|num|number|code|name|path|file|url|text)"

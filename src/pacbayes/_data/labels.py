@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Ints
+from pacbayes._numerics import Bools, Ints
 
 _FEW = 2**12  # Below this, Python is quicker than importing Polars.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -16,7 +16,7 @@ from pacbayes._data.questions import answered
 from pacbayes._data.rows import Column, Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes._remarks import Sign, SignError
 
 Subgroup: TypeAlias = tuple[str, str] | None  # A column and one of its labels. None is all rows.

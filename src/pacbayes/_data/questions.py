@@ -7,7 +7,7 @@ from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.rows import Asked, Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Sign, SignError
 
 _SURPRISE = 4.0  # Standard deviations, which chance gives to one sample in 15,000.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pacbayes._data.attempts import Reducer
 from pacbayes._data.labels import Labels, combinations
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 
 # Numbers, with NaN in a gap; a row of numbers for each row; or labels.
 Column: TypeAlias = Any

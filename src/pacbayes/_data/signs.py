@@ -14,7 +14,7 @@ from scipy.special import gammaincc, ndtri
 from pacbayes._cells.numerals import MISSING
 from pacbayes._data import columns as kinds
 from pacbayes._data.columns import Column, joint_keys, names_questions, repeats_of
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Sign
 
 _CHANCE = 4e-4  # Of a false sign from all ids together, and again from all times together.

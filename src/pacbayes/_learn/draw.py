@@ -17,7 +17,7 @@ from pacbayes._data.signs import signs_in
 from pacbayes._learn import splits
 from pacbayes._learn.inputs import as_polars, as_series, take_rows
 from pacbayes._metrics import Metric
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark, Sign, overruled
 from pacbayes._results import Certificate, Evidence, Provenance, Scope, issue
 

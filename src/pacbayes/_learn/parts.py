@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from pacbayes._learn.table.encoding import Encoding
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 
 Positions = NDArray[np.intp]
 Columns = NDArray[np.floating[Any]]

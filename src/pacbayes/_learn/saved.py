@@ -23,7 +23,7 @@ from pacbayes._errors import InputError
 from pacbayes._learn import parts
 from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor
 from pacbayes._learn.table.encoding import Category, Date, Encoding, Notation, Number, Reading
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._read import ReadOptions, Table
 
 FORMAT_VERSION = 2

@@ -12,7 +12,7 @@ from pacbayes._cells.dates import parse_in_turn
 from pacbayes._errors import InputError
 from pacbayes._learn.saved import KINDS, Column, Model, from_plain
 from pacbayes._learn.table.encoding import Date, Encoding, Notation, Number, Reading, as_words
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from pacbayes._read import ReadOptions, Table
 from pacbayes._read.table import Habits
 

@@ -15,9 +15,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_between, check_count
 from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding
 from pacbayes._results.evidence.base import DERIVED, UNSEEN, Picked

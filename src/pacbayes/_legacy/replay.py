@@ -1,9 +1,17 @@
-"""Reading data again for a result of format 1 or 2, whose rows may not be read today as then."""
+"""Reading rows for a result of format 1 or 2: its own data again, and a monitor's batches.
+
+Those rows may not be read today as they were then. A monitor must watch the very mean that its
+result bounded, so it keeps to that day's rules.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from pacbayes._data.rows import Rows
+from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._results import Audit, Certificate, Leaderboard, Result
 from pacbayes._results.verify import Findings
@@ -20,7 +28,12 @@ _OLD_GUESSES = (
     "same-questions",
 )
 # What was then guessed without a record, and must be said today.
-_OLD_READINGS = ({}, {"encoding": "utf-16"}, {"encoding": "cp1252"}, {"multiline": True})
+_OLD_READINGS: tuple[dict[str, object], ...] = (
+    {},
+    {"encoding": "utf-16"},
+    {"encoding": "cp1252"},
+    {"multiline": True},
+)
 _LOOSE = 3e-4  # Of a range. A rounded loss may have moved by a step of its grid.
 
 
@@ -111,3 +124,39 @@ def _figures(result: Result) -> dict[object, list[float]]:
             values = [part.observed or 0.0, part.limit("lower", 0.05), part.limit("upper", 0.05)]
             figures[part.key] = [part.n, *(value / width for value in values)]
     return figures
+
+
+def upgraded_entry(entry: dict[str, Any]) -> dict[str, Any]:
+    """A line of the log without the hash of each file's sorted rows, which nothing reads today."""
+    for file in entry.get("files", ()):
+        file.pop("sorted", None)
+    return entry
+
+
+def as_asked_then(stored: Result, spec: Spec, *, of_logs: bool = False) -> Spec:
+    """Format 1 did not record that two files were compared, or that it averaged a log's epochs."""
+    if stored.format_version > 1:
+        return spec
+    if spec.job == "compare" and len(spec.value_columns) == 1:
+        spec = replace(spec, sides=(("the first model's", 1), ("the second's", 1)), baseline=())
+    return replace(spec, attempts="mean") if of_logs else spec
+
+
+def as_charged_then(stored: Result, spec: Spec, rows: Rows) -> Rows:
+    """In format 1, a gap in either of two compared columns was the worst difference of all."""
+    if stored.format_version > 1 or spec.job != "compare" or spec.kind == "classes":
+        return rows
+    gaps = np.isnan(rows.outputs).any(axis=0) & (spec.missing == "worst")
+    return replace(rows, outputs=tuple(np.where(gaps, np.nan, values) for values in rows.outputs))
+
+
+def as_weighed_then(stored: Result, whole: Rows, part: Rows) -> Rows:
+    """In format 2's audits of predictions, a group's weight was spread over all its rows, and not
+    only over those in the subgroup. A monitor of such an audit must watch that same mean."""
+    spec = stored.provenance.recipe
+    if stored.format_version > 2 or whole.target is None or not (whole.groups and part.groups):
+        return part
+    if spec is not None and spec.max_group_size is not None:
+        return part
+    inside, sizes = (np.bincount(rows.groups.codes)[part.groups.codes] for rows in (part, whole))  # type: ignore[union-attr]
+    return replace(part, weights=(1.0 if part.weights is None else part.weights) * inside / sizes)

@@ -14,8 +14,8 @@ import numpy as np
 
 import pacbayes
 from pacbayes._claims import summaries
-from pacbayes._claims.policy import WeightSums
 from pacbayes._claims.run import Reading, planned
+from pacbayes._claims.summaries import WeightSums
 from pacbayes._claims.tally import WEIGHTS, Part, part_of
 from pacbayes._data.merging import Fingerprint, merged
 from pacbayes._data.rows import Rows

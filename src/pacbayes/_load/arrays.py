@@ -16,8 +16,8 @@ from pacbayes._data.rows import by_position
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import Chunk, Source, Subject
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import as_floats
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Sign
 
 _BLOCK_ROWS = 2**19

@@ -12,7 +12,7 @@ import polars as pl
 from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
 from pacbayes._load.source import Columns
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from pacbayes._read import fold
 from pacbayes._remarks import Remark, Sign
 

@@ -19,9 +19,9 @@ from pacbayes._load.layout import task_column
 from pacbayes._load.naming import resolved, subject_of
 from pacbayes._load.source import Chunk, Source, columns_in, condition_in
 from pacbayes._load.whole import whole_source
-from pacbayes._progress import progress
 from pacbayes._read import Partition, ReadOptions, Table, expand, open_partitions
 from pacbayes._results import DataFile
+from pacbayes._terminal import progress
 
 _EXAMINED_ROWS = 200_000
 _EXAMINED_PARTS = 8

@@ -18,7 +18,7 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.naming import is_no_model, names_the_truth
 from pacbayes._load.source import Columns, condition_in
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from pacbayes._read import fold
 from pacbayes._remarks import Remark, Sign
 

@@ -14,7 +14,7 @@ from pacbayes._data.prepare import most_likely
 from pacbayes._data.rows import Asked, Column, Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes._remarks import Remark, Sign
 
 if TYPE_CHECKING:

@@ -33,7 +33,7 @@ from pacbayes._load.source import (
     meets,
     nothing_selected,
 )
-from pacbayes._numerics.types import Bools
+from pacbayes._numerics import Bools
 from pacbayes._read import Table, fold, join_logs
 from pacbayes._remarks import Remark, Sign, SignError
 from pacbayes._results import DataFile

@@ -10,7 +10,7 @@ import numpy as np
 
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import Column, Condition, Metric, Settings
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 
 
 def error_rate(_: Settings) -> Metric:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats, Side
+from pacbayes._numerics import Bools, Floats, Side
 
 Column: TypeAlias = NDArray[Any]
 

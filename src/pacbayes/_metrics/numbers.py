@@ -8,8 +8,8 @@ import numpy as np
 
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import Column, Metric, Settings
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_above, check_inside_unit, check_range
-from pacbayes._numerics.types import Floats
 
 
 def mae(settings: Settings) -> Metric:

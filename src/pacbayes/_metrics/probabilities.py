@@ -7,7 +7,7 @@ import numpy as np
 
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import Column, Metric, Settings
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 DEFAULT_FLOOR = 1e-3
 

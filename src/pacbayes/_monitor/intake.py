@@ -21,7 +21,7 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.files import read_options
 from pacbayes._monitor.state import Seen
-from pacbayes._numerics.types import Ints
+from pacbayes._numerics import Ints
 from pacbayes._read import Table, expand, fold, open_partitions, read_table
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results import DataFile

@@ -14,8 +14,8 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.arrays import as_labels, as_matrix
 from pacbayes._monitor.watch import scaled_limit
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.checks import as_floats, check_choice, check_delta, check_range
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes._results import Side
 from pacbayes.bounds._change import Crossing, Wealth, alarm_level, growth
 

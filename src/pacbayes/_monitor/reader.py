@@ -18,7 +18,7 @@ from pacbayes._data.questions import attempt_signs
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import READING, Spec, option_of, options_of
 from pacbayes._errors import InputError, listing
-from pacbayes._legacy.monitors import as_asked_then, as_charged_then, as_weighed_then
+from pacbayes._legacy.replay import as_asked_then, as_charged_then, as_weighed_then
 from pacbayes._load.combined import Combined
 from pacbayes._load.files import must_be_whole, read_options
 from pacbayes._load.layout import task_column

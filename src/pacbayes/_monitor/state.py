@@ -20,7 +20,7 @@ from pacbayes._files import (
     REPORT_FILE,
     write_files,
 )
-from pacbayes._legacy.monitors import upgraded_entry
+from pacbayes._legacy.replay import upgraded_entry
 from pacbayes._monitor.watch import Unwatched, Watch
 from pacbayes._remarks import Remark
 from pacbayes._results import Result, formats

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 
 
 def as_floats(value: ArrayLike, name: str) -> Floats:

@@ -20,9 +20,9 @@ from math import expm1, log1p, sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pacbayes._numerics import Broadcast, Floats, unwrap
 from pacbayes._numerics.checks import check_between, check_non_negative, check_shapes
 from pacbayes._numerics.rounding import SLACK, round_up
-from pacbayes._numerics.types import Broadcast, Floats, unwrap
 
 _TINY = sys.float_info.min
 _SMALLEST = 5e-324

@@ -16,7 +16,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pacbayes._numerics.types import Broadcast, Floats, unwrap
+from pacbayes._numerics import Broadcast, Floats, unwrap
 
 SLACK = 2.0**-47
 

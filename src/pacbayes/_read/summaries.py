@@ -14,7 +14,7 @@ import polars as pl
 
 from pacbayes._cells import numerals
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._read.names import quoted
 from pacbayes._read.table import Table
 

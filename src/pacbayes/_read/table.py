@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from pacbayes._cells import numerals
 from pacbayes._cells.dates import parse_dates, shown_order
-from pacbayes._cells.labels import canonical
-from pacbayes._cells.numerals import PADDING, Mark
+from pacbayes._cells.numerals import PADDING, Mark, canonical
 from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from pacbayes._read import limits
 from pacbayes._read.names import Names, fold, quoted
 from pacbayes._read.source import Source, refusing

@@ -18,7 +18,7 @@ import polars as pl
 
 from pacbayes._cells.numerals import Mark, decimal_marks, is_number
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Ints
+from pacbayes._numerics import Bools, Ints
 from pacbayes._read import layout, limits, summaries
 from pacbayes._read.layout import Row, split_rows
 from pacbayes._read.names import Names, quoted

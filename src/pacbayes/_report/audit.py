@@ -8,8 +8,7 @@ from typing import Any
 
 from pacbayes._report.intervals import Axis, Interval
 from pacbayes._results import Audit
-from pacbayes._results.audit import wording
-from pacbayes._results.audit.audit import Picture
+from pacbayes._results.audit import Picture, wording
 from pacbayes._results.audit.targets import Claim, split_suffix
 
 # Across the curve, from a limit as a percentage, and 100 minus that.

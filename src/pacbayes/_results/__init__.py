@@ -4,7 +4,7 @@ A learner scales its losses to [0, 1], builds one kind of evidence, describes th
 `Scope`, and calls `issue`. A command may then add file hashes and remarks with `annotate`.
 """
 
-from pacbayes._results.audit.audit import Audit
+from pacbayes._results.audit import Audit
 from pacbayes._results.board import Leaderboard
 from pacbayes._results.certificate import Certificate, issue, require
 from pacbayes._results.evidence import (

@@ -14,8 +14,8 @@ from typing import Any, Literal
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_delta
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Share, take
 from pacbayes._results.display import Summary

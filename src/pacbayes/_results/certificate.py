@@ -7,9 +7,9 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_non_negative
 from pacbayes._numerics.rounding import digits_down, digits_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import take
 from pacbayes._results.display import Summary

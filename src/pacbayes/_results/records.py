@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pacbayes._data.spec import Spec
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark
 from pacbayes._version import __version__
 

@@ -12,9 +12,9 @@ from fractions import Fraction
 from typing import Literal, Self
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Side as Side
 from pacbayes._numerics.checks import check_range
 from pacbayes._numerics.rounding import digits_down, digits_up, float_above, float_below, root_up
-from pacbayes._numerics.types import Side as Side
 from pacbayes._remarks import Sign
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pacbayes._errors import InputError
-from pacbayes._numerics import checks
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats, checks
 
 _CHECKS: dict[str, Callable[[ArrayLike, str], Floats]] = {
     "kl_div": checks.check_non_negative,

@@ -13,10 +13,10 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import require
 from pacbayes._numerics.kl import kl_inverse_upper
 from pacbayes._numerics.rounding import least_accepted, round_up
-from pacbayes._numerics.types import Floats
 from pacbayes.bounds._gaffke import log_tail
 from pacbayes.bounds._proportions import Corners, least_staircase
 

@@ -14,10 +14,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pacbayes._numerics import Broadcast, Floats
 from pacbayes._numerics.checks import check_delta
 from pacbayes._numerics.kl import kl_inverse_upper
 from pacbayes._numerics.rounding import SLACK, capped_up, least_accepted, round_up
-from pacbayes._numerics.types import Broadcast, Floats
 from pacbayes.bounds._arguments import checked, checked_sample, complexity
 from pacbayes.bounds._variance import check_second_moment
 

@@ -21,8 +21,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats, Ints
 
 BETS = 32
 _NOTHING = -1e9  # A logarithm of 0 that JSON can hold.

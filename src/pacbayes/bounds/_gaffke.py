@@ -21,9 +21,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri, ndtri_exp
 
+from pacbayes._numerics import Bools, Floats
 from pacbayes._numerics.checks import check_delta
 from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
-from pacbayes._numerics.types import Bools, Floats
 from pacbayes.bounds._arguments import checked_sample
 from pacbayes.bounds._holdout import binomial_limit
 

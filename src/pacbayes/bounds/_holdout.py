@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc, betaincc, betainccinv
 
+from pacbayes._numerics import Bools, Broadcast, Floats
 from pacbayes._numerics.checks import check_count, require
 from pacbayes._numerics.kl import kl, kl_inverse_upper
 from pacbayes._numerics.rounding import TAIL_MARGIN, capped_up, round_down, round_up
-from pacbayes._numerics.types import Bools, Broadcast, Floats
 from pacbayes.bounds._arguments import checked, complexity
 
 # Below this the incomplete beta function may underflow, and then reads as zero too early.

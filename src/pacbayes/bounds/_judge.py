@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import SLACK, least_accepted, round_up
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._gaffke import gaffke_quantile, hull_log_tail, log_tail
 from pacbayes.bounds._holdout import quantile_rank
 

@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pacbayes._numerics import Broadcast, Floats, unwrap
 from pacbayes._numerics.checks import check_above, check_count, check_shapes
 from pacbayes._numerics.kl import kl_inverse_lower, kl_inverse_upper
 from pacbayes._numerics.rounding import SLACK, capped_up, round_down, round_up
-from pacbayes._numerics.types import Broadcast, Floats, unwrap
 from pacbayes.bounds._arguments import Grid, checked, complexity
 
 # A. Maurer, A Note on the PAC Bayesian Theorem (2004), and its two explicit relaxations.

@@ -13,8 +13,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit, ndtr, ndtri_exp
 
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import SLACK, round_up
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._holdout import binomial_limit
 
 Corners = tuple[Floats, Floats]

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc, log_ndtr, ndtri
 
+from pacbayes._numerics import Bools, Floats
 from pacbayes._numerics.kl import kl_inverse_lower
 from pacbayes._numerics.rounding import TAIL_MARGIN
-from pacbayes._numerics.types import Bools, Floats
 from pacbayes.bounds._holdout import binomial_limit
 from pacbayes.bounds._strata import _cap, stratified, stratified_log_p
 

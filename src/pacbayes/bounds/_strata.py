@@ -18,8 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainccinv, log_ndtr, ndtri
 
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import TAIL_MARGIN, least_accepted, round_up
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes.bounds._holdout import clopper_pearson
 
 _SQUARES_SHARE = 0.02  # Of delta, for the bound on the squares.

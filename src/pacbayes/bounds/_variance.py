@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pacbayes._numerics import Broadcast, Floats
 from pacbayes._numerics.checks import require
 from pacbayes._numerics.kl import deviance, kl_inverse_lower, kl_inverse_upper
 from pacbayes._numerics.rounding import SLACK, capped_up, round_down, round_up
-from pacbayes._numerics.types import Broadcast, Floats
 from pacbayes.bounds._arguments import Grid, checked, complexity
 from pacbayes.bounds._kl import catoni_at, xi_budget
 

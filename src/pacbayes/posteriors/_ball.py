@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Broadcast, Floats, unwrap
 from pacbayes._numerics.checks import (
     as_floats,
     check_above,
@@ -23,7 +24,6 @@ from pacbayes._numerics.checks import (
     check_shapes,
 )
 from pacbayes._numerics.rounding import TAIL_MARGIN
-from pacbayes._numerics.types import Broadcast, Floats, unwrap
 from pacbayes.posteriors._moments import (
     SUM_SLACK,
     GibbsStatistics,

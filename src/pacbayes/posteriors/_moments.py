@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pacbayes._numerics import Floats
 from pacbayes._numerics.kl import deviance
 from pacbayes._numerics.rounding import SLACK
-from pacbayes._numerics.types import Floats
 
 # From each row's loss under a posterior to the statistics that a bound needs.
 

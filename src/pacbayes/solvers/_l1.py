@@ -14,8 +14,8 @@ from scipy import linalg
 from threadpoolctl import ThreadpoolController
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import as_floats, check_non_negative, require
-from pacbayes._numerics.types import Floats
 
 _COLUMNS_FOR_THREADS = 200
 _TOLERANCE = 1e-9

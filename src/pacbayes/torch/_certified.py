@@ -22,9 +22,8 @@ from torch import Tensor, nn
 from pacbayes._errors import InputError
 from pacbayes._files import CERTIFICATE_FILE, NETWORK_FILE, sha256_of_file, write_files
 from pacbayes._numerics import checks
-from pacbayes._progress import progress
 from pacbayes._results import Certificate
-from pacbayes._terminal import printable
+from pacbayes._terminal import printable, progress
 from pacbayes.torch import _modules as modules
 from pacbayes.torch._gaussian import Flattening, Gaussian, Predictor
 from pacbayes.torch._modules import Inputs

@@ -11,9 +11,8 @@ from torch import nn
 
 from pacbayes._claims.summaries import Histogram
 from pacbayes._errors import InputError
-from pacbayes._numerics import checks
+from pacbayes._numerics import Bools, Floats, checks
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Bools, Floats
 from pacbayes._remarks import Remark
 from pacbayes._results import MonteCarlo, PosteriorEvidence, RecursiveEvidence, RecursiveStage
 from pacbayes._results.evidence.posterior import DrawEvidence

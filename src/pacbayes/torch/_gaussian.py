@@ -12,7 +12,7 @@ from scipy.special import log_ndtr
 from torch import Tensor, nn
 
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes.torch._kl import gaussian_kl, kl_inverse_upper
 from pacbayes.torch._modules import assign, diverged, new_seed, private_copy, require_finite
 

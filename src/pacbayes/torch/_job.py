@@ -13,11 +13,10 @@ from torch import nn
 
 from pacbayes._data.signs import signs_in
 from pacbayes._errors import InputError
-from pacbayes._numerics import checks
-from pacbayes._numerics.types import Floats
-from pacbayes._progress import progress
+from pacbayes._numerics import Floats, checks
 from pacbayes._remarks import Remark, Sign, overruled
 from pacbayes._results import Evidence, Provenance, Scope, issue
+from pacbayes._terminal import progress
 from pacbayes.torch._certified import CertifiedNetwork, Rng, Saved, fingerprint_of
 from pacbayes.torch._gaussian import Predictor, require_plain
 from pacbayes.torch._modules import CUT_OFF, FITTED_ON, Inputs, require_finite, weights_sha256

@@ -16,8 +16,7 @@ from torch import Tensor, nn
 
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric, canonical, metric_named
-from pacbayes._numerics import checks
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats, checks
 from pacbayes.torch._kl import with_value
 
 Range: TypeAlias = tuple[float, float]

@@ -16,8 +16,8 @@ from torch.utils import data
 from pacbayes._data.labels import factorise
 from pacbayes._errors import InputError
 from pacbayes._load.arrays import as_labels
-from pacbayes._numerics.types import Floats
-from pacbayes._progress import progress
+from pacbayes._numerics import Floats
+from pacbayes._terminal import progress
 from pacbayes.torch._modules import Inputs, bytes_of, seeded
 
 Index: TypeAlias = NDArray[np.int64]

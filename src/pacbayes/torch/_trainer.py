@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from pacbayes._errors import InputError
 from pacbayes._files import write_files
-from pacbayes._progress import progress
+from pacbayes._terminal import progress
 from pacbayes.torch import _modules as modules
 from pacbayes.torch._certified import decode, encode, under
 from pacbayes.torch._gaussian import GaussianNetwork

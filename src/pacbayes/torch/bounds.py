@@ -22,7 +22,7 @@ from torch import Tensor
 
 from pacbayes import bounds as exact
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Broadcast
+from pacbayes._numerics import Broadcast
 from pacbayes.bounds._arguments import Grid
 from pacbayes.bounds._kl import CATONI_GRID
 from pacbayes.bounds._variance import MEAN_GRID, VARIANCE_GRID, VARIANCE_SHARE, nu1, nu2

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pacbayes._data.merging import Fingerprint, bit_totals, merged
 from pacbayes._data.rows import by_position
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 _TILE = 2**17  # Values at a time, so that each pass after the first runs in the cache.
 

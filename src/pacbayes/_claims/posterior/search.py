@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import SLACK
-from pacbayes._numerics.types import Floats
 from pacbayes._results import Wager
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.posterior import INEQUALITIES, METHODS, evaluate

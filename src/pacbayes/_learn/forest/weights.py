@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from pacbayes import bounds
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes.bounds._variance import empirical_bennett_slopes
 
 # A bound as a function of the risk, a second statistic and the KL, which broadcast.

@@ -14,8 +14,8 @@ from pacbayes._learn.linear.predictors import (
     project,
     standardise,
 )
+from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 from pacbayes.bounds._variance import empirical_bennett_slopes
 from pacbayes.posteriors._ball import PRIOR_RADIUS, BallFit
 from pacbayes.posteriors._moments import SUM_SLACK, GibbsStatistics

@@ -22,8 +22,8 @@ from pacbayes._learn.linear.predictors import (
     first_least,
     standardise,
 )
+from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes.bounds._variance import empirical_bennett_slopes
 from pacbayes.posteriors._moments import ClippedLoss, Divergence, GibbsStatistics, pool, unit_means

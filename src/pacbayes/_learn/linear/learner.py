@@ -17,9 +17,9 @@ from pacbayes._learn.draw import Draw, Origin, draw_rows
 from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor, Sample
 from pacbayes._learn.probe import ROW_BY_ROW, fresh_clone, require_row_by_row
 from pacbayes._metrics import metric_named
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_delta, check_range
 from pacbayes._numerics.rounding import SLACK, round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate, PosteriorEvidence
 from pacbayes.posteriors._moments import GibbsStatistics, unit_means

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes.posteriors._moments import Sizes, clipped_mean, row_weights
 
 # A new value counts as at most this many deviations from the mean, so that none can overflow.

@@ -26,7 +26,7 @@ from sklearn.utils.validation import validate_data
 
 from pacbayes._learn import pace
 from pacbayes._learn.parts import mean_and_quantile, weighted_sum
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes.solvers._l1 import one_thread
 
 _LEAST_FOR_TRIAL = 200  # With fewer rows a trial is mostly noise, and the forest stands alone.

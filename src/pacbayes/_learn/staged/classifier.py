@@ -20,8 +20,8 @@ from pacbayes._learn.staged.stages import Forecasts
 from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs
 from pacbayes._learn.table.encoder import with_encoder
 from pacbayes._metrics import metric_named
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_choice
-from pacbayes._numerics.types import Floats
 
 Labels = NDArray[Any]
 

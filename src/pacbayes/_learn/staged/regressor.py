@@ -15,9 +15,9 @@ from pacbayes._learn.staged.stages import Forecasts
 from pacbayes._learn.staged.wrapper import Task, Wrapper, check_outputs
 from pacbayes._learn.table.encoder import with_encoder
 from pacbayes._metrics import Metric, metric_named
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 
 _LEEWAY = 0.1  # How far a stage may predict beyond its training targets, as a share of their span.
 _LOWEST_CEILING = 0.01  # Keeps bets to a size that the certifier accepts.

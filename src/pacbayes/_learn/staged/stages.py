@@ -17,7 +17,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from pacbayes._learn.splits import Shuffle
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 from pacbayes._results import StagedBlock, StagedEvidence
 
 _MOST_STAGES = 10

@@ -26,9 +26,9 @@ from pacbayes._learn.probe import ROW_BY_ROW, SMALL_BATCHES, fresh_clone, requir
 from pacbayes._learn.staged.blends import ends_in_blend, share_trials
 from pacbayes._learn.staged.stages import Forecasts, schedule, score_stages
 from pacbayes._metrics import Metric
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_delta, check_inside_unit
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate
 

@@ -23,8 +23,8 @@ from pacbayes._learn.table.encoding import (
     typed,
 )
 from pacbayes._load.naming import range_required
+from pacbayes._numerics import Bools, Floats
 from pacbayes._numerics.checks import check_choice
-from pacbayes._numerics.types import Bools, Floats
 from pacbayes._read import Table
 from pacbayes._remarks import Remark
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from pacbayes._learn.inputs import as_polars
 from pacbayes._learn.table.encoding import Encoding, Notation, learn_reading, shown_notation
-from pacbayes._numerics.types import Floats
+from pacbayes._numerics import Floats
 
 _CLASS_MEANS = 8  # A category with many levels is described by its share of this many classes.
 

@@ -14,9 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pacbayes._cells import dates, numerals
-from pacbayes._cells.labels import canonical
-from pacbayes._cells.numerals import PADDING, Mark
-from pacbayes._numerics.types import Bools, Floats
+from pacbayes._cells.numerals import PADDING, Mark, canonical
+from pacbayes._numerics import Bools, Floats
 
 _ROWS, _EXAMINED = 10_000, 200  # A column's notation is taken from so many cells among those rows.
 _LARGEST = 1e30  # scikit-learn's trees work in float32, and sum whole columns to check them.

@@ -16,13 +16,12 @@ from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
 from pacbayes._learn.saved import Column, Model, raw_cells
 from pacbayes._learn.table.encoding import Category, Date, Number, Reading, shown_notation
-from pacbayes._numerics.types import Floats
-from pacbayes._progress import progress
+from pacbayes._numerics import Floats
 from pacbayes._read import ReadOptions, Table, read_table
 from pacbayes._read.names import fold, listing, quoted
 from pacbayes._remarks import Remark
 from pacbayes._results import Result
-from pacbayes._terminal import printable
+from pacbayes._terminal import printable, progress
 
 _MOST_ROWS, _MOST_CELLS = 32_768, 2_000_000  # In a block, which one thread predicts.
 _UNREAD = ("target", "unused")

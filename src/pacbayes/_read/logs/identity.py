@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from pacbayes._data.columns import is_id, is_id_like
-from pacbayes._numerics.types import Ints
+from pacbayes._numerics import Ints
 from pacbayes._read.logs import Setup
 from pacbayes._remarks import Sign
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Floats, Ints
+from pacbayes._numerics import Floats, Ints
 from pacbayes._read import limits, logs
 from pacbayes._read.logs import Attempt, Log, Meaning, Setup, digest_of, section
 from pacbayes._read.names import listing, quoted

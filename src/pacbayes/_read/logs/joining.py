@@ -16,7 +16,7 @@ from pacbayes._cells.numerals import Mark
 from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
-from pacbayes._numerics.types import Bools, Ints
+from pacbayes._numerics import Bools, Ints
 from pacbayes._read.logs import Log, Meaning
 from pacbayes._read.logs.identity import LOG, names_of, same_questions
 from pacbayes._read.names import Names, fold, listing

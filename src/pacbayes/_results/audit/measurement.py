@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_count, check_inside_unit
 from pacbayes._numerics.rounding import float_above, float_below, round_down, round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._results.budget import take
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.lists import Listing

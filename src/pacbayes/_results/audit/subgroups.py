@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, permutations
 
+from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import SLACK
-from pacbayes._numerics.types import Floats
 from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.blend import proportion

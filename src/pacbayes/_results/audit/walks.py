@@ -15,8 +15,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import float_below
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.gate import Requirement
 from pacbayes.bounds import _walk as walk

@@ -14,7 +14,7 @@ from pacbayes._results.gate import Requirement, strictness
 from pacbayes._results.scope import Population, confidence
 
 if TYPE_CHECKING:
-    from pacbayes._results.audit.audit import Audit
+    from pacbayes._results.audit import Audit
 
 _ONE_AT_A_TIME = (
     "Each bound holds on its own, and they are not claimed together. The verdict holds for all the "

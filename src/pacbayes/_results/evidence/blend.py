@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_between
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import Evidence

@@ -10,8 +10,8 @@ import numpy as np
 
 from pacbayes import bounds
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_between, check_count
-from pacbayes._numerics.types import Floats
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import ENDLESS, FITTING, SAMPLING, SPREAD, Evidence
 from pacbayes.bounds._betting import staged

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.checks import check_between, check_count
-from pacbayes._numerics.types import Floats, Ints
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results.budget import Finding
 from pacbayes._results.evidence.base import DERIVED, UNSEEN, Picked

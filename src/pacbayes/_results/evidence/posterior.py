@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from pacbayes import bounds
 from pacbayes._errors import InputError
+from pacbayes._numerics import Broadcast
 from pacbayes._numerics.checks import check_between, check_count, check_inside_unit
 from pacbayes._numerics.rounding import round_up
-from pacbayes._numerics.types import Broadcast
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, Share, take
 from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, SAMPLING, Evidence

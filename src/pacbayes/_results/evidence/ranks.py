@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_above, check_count
 from pacbayes._numerics.kl import kl_inverse_lower
-from pacbayes._numerics.types import Floats
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.lists import Listing
 from pacbayes.bounds._ranks import (

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from pacbayes import bounds
 from pacbayes._errors import InputError
+from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_between, check_count, check_weights
 from pacbayes._numerics.rounding import SLACK, capped_up, round_up
-from pacbayes._numerics.types import Floats
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding
 from pacbayes._results.evidence.base import DERIVED, GAFFKE, SPREAD, UNSEEN, Picked

@@ -66,13 +66,13 @@ def guarded_side(name: str) -> str:
 
 
 def each_side(audit: Auditor, truths: Mapping[str, float], delta: float) -> dict[Any, Bools]:
-    """Each side of each metric that a gate can bound: on its own, at the whole of delta.
+    """Each side of each metric, as a gate bounds it: on its own, at the whole of delta.
 
     The limits are all but surely met, which saves the forecast of the rows that would settle them.
     """
     misses = {}
     for side in SIDES:
-        names = [n for n in truths if not n.endswith("-worst") or guarded_side(n) == side]
+        names = [name for name in truths if side in _gated_sides(name)]
         require = [f"{n}>={_INSIDE}" if side == "lower" else f"{n}<={_top(n)}" for n in names]
         results = with_looser(audit, delta, require=require) if names else ()
         for name in names:
@@ -124,6 +124,13 @@ def limit_of(claim: Any, loose: Any, side: str) -> Limit:
     bound = getattr(claim, side)
     observed = bound if claim.observed is None else claim.observed
     return Limit(observed, bound, getattr(loose, side), side)
+
+
+def _gated_sides(name: str) -> Sequence[str]:
+    """The other side of the worst or of a gap is left to the table's checks."""
+    if name.endswith("-worst"):
+        return [guarded_side(name)]
+    return ["upper"] if name.endswith("-gap") else SIDES
 
 
 def _top(name: str) -> float:

@@ -33,7 +33,7 @@ def checks() -> Iterator[Check]:
     yield certifiers.lone_row("takes fixed tasks for a random draw", pb.certify)
     yield certifiers.searched("searches for free", "noise", "rows", _plain, runs=10)
     fixed = partial(mock.patch.object, Listing, "bound", _as_if_fixed)
-    yield lists.lured("takes a list that groups decide as fixed", 1, 40, fixed)
+    yield lists.lured("takes a list that groups decide as fixed", 1, 36, fixed)
     memorised = partial(learners.trained, _on_training_rows, noise, noise.shuffled, 200, np.abs)
     yield simulated("scores its training rows", noise.name, memorised, runs=5)
 

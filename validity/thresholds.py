@@ -9,6 +9,7 @@ import numpy as np
 import pacbayes as pb
 from pacbayes._numerics import Bools, Floats
 from validity.checks import Check, simulated
+from validity.limits import SMALL_DELTA
 
 _ROWS, _JUST = 1000, 1e-7
 _PREVALENCE = 0.2
@@ -106,7 +107,7 @@ def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
     ours, naive = chosen(delta), _without_a_margin(law, law.slack(*np.cumsum(seen, axis=1)))
     halfway = None if ours is None or naive is None else (ours + naive) // 2
     false = law.slack(np.cumsum(law.chances), np.cumsum(1 - law.chances)) < 0
-    variants = ours, naive, halfway, chosen(4 * delta)
+    variants = ours, naive, halfway, ours if delta <= SMALL_DELTA else chosen(4 * delta)
     return np.array([place is not None and false[place] for place in variants])
 
 

@@ -57,7 +57,10 @@ def _audits(kind: str, design: str) -> Iterator[Check]:
         named = [name.partition("@")[0] for name in case.metrics if name != "score"]
         covers = [*_METHODS.get((kind, design), ()), *(f"metric: {name}" for name in named)]
         peers = [other for other in cases if other.metrics == case.metrics]
-        yield simulated(subject, law, partial(_sides, case), -(-4 // len(peers)), covers)
+        few = -(-4 // len(peers))
+        # Plain rows are quick and their bounds sharp, so there many runs show a small fault.
+        runs = 20 // len(peers) if design == "rows" else few
+        yield simulated(subject, law, partial(_sides, case), runs, covers, quick=few)
         if case.population is peers[0].population:
             split = replace(case, metrics=case.metrics[-1:], by=list(case.population.subgroups))
             trial, runs = partial(by_subgroup, split), -(-3 // len(cases))

@@ -18,7 +18,7 @@ from validity.populations import Population
 _LARGEST_GROUP = 20
 _PREVALENCE = 0.1
 # Signs that an honest sample shows now and then. A refusal would only spare the bound its check.
-_POLICY_SIGNS = ("weights-above-one", "rescaled-weights")
+POLICY_SIGNS = ("weights-above-one", "rescaled-weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ def _restated(population: Population, design: Design) -> Iterator[Design]:
 def _policy(population: Population) -> Iterator[Design]:
     weights = _weights_of(population)
     for rows in _rows(population) if population.y is None else ():
-        options = {"weights": weights / weights.mean(), "policy": True, "assume": _POLICY_SIGNS}
+        options = {"weights": weights / weights.mean(), "policy": True, "assume": POLICY_SIGNS}
         logged = _with(rows, "a policy", **options)
         yield replace(logged, weigh=lambda inside: weights * inside, jobs=("certify",))
 

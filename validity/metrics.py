@@ -39,7 +39,8 @@ def checks() -> Iterator[Check]:
         yield simulated("audit, a gate that is refuted", name, partial(_refuted, case), runs // 2)
         for column in TWO_CLASSES.subgroups:
             trial = partial(by_subgroup, replace(case, metrics=["recall", "f1"], by=[column]))
-            yield simulated("audit by one column", f"{column} subgroups, {name}", trial, runs=2)
+            law = f"{column} subgroups, {name}"
+            yield simulated("audit by one column", law, trial, runs // 3, quick=1)
     for population, metrics in (
         (COINS, ["score"]),
         (TWO_CLASSES, ["accuracy", "balanced-accuracy", "recall", "precision", "f1"]),

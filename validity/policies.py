@@ -8,6 +8,7 @@ import numpy as np
 import pacbayes as pb
 from pacbayes._numerics import Bools
 from validity.checks import Check, every_coin, simulated
+from validity.designs import POLICY_SIGNS
 from validity.laws import UNIT
 from validity.limits import Limit
 
@@ -25,7 +26,7 @@ _LOGS = {
     ),
 }
 _ROWS, _TOSSES, _POLICIES = 200, 20, 40
-_SCORES = {"loss_range": UNIT, "side": "lower", "policy": True}
+_SCORES = {"loss_range": UNIT, "side": "lower", "policy": True, "assume": POLICY_SIGNS}
 
 
 def checks() -> Iterator[Check]:

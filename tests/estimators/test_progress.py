@@ -16,7 +16,7 @@ def steps(monkeypatch):
         yield lambda step: taken.append(step / total)
 
     taken = []
-    monkeypatch.setattr("pacbayes._learn.pace.progress", progress)
+    monkeypatch.setattr("pacbayes._terminal.progress", progress)
     return taken
 
 

@@ -13,7 +13,8 @@ import pacbayes as pb
 def steps(monkeypatch):
     @contextmanager
     def progress(label, total):
-        yield lambda step: taken.append(step / total)
+        """A learner's bar counts shares of 1. Others, such as a reader's, are ignored."""
+        yield taken.append if total == 1 else lambda step: None
 
     taken = []
     monkeypatch.setattr("pacbayes._terminal.progress", progress)

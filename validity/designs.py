@@ -18,7 +18,7 @@ from validity.populations import Population
 _LARGEST_GROUP = 20
 _PREVALENCE = 0.1
 # Signs that an honest sample shows now and then. A refusal would only spare the bound its check.
-POLICY_SIGNS = ("weights-above-one", "rescaled-weights")
+POLICY_SIGNS = ("weights-above-one",)
 
 
 @dataclass(frozen=True, eq=False)

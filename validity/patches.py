@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from pacbayes._results.audit import subgroups, walks
+from pacbayes._results.audit import targets, walks
 from pacbayes._results.audit.measurement import Ranks
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.ranks import Leads, Scoring
@@ -63,7 +63,7 @@ def _patches(share: float) -> Iterator[Any]:
     yield mock.patch.object(walks, "two_proportions", two_proportions)
     yield mock.patch.object(Evidence, "prove", prove)
     yield mock.patch.object(Ranks, "limit", quantile)
-    yield mock.patch.object(subgroups, "two_proportions", two_proportions)
+    yield mock.patch.object(targets, "two_proportions", two_proportions)
     functions = {name: _first_statistic(one, share) for name, one in formulas.BOUNDS.items()}
     yield mock.patch.dict(formulas.BOUNDS, functions)
 

@@ -13,11 +13,10 @@ import pacbayes as pb
 def steps(monkeypatch):
     @contextmanager
     def progress(label, total):
-        """A learner's bar counts shares of 1. Others, such as a reader's, are ignored."""
-        yield taken.append if total == 1 else lambda step: None
+        yield lambda step: taken.append(step / total)
 
     taken = []
-    monkeypatch.setattr("pacbayes._terminal.progress", progress)
+    monkeypatch.setattr("pacbayes._learn.pace.progress", progress)
     return taken
 
 

@@ -197,6 +197,7 @@ class GroupSums:
 
 _GRID = 2**24
 _BITS = 15  # Of a term that are kept, so that each doubling fills at most 16,384 levels.
+_COMMON = 27_720_000  # A multiple of every small denominator.
 _HELD = 32.0  # The weights are also tested when held to this, as one huge weight hides an excess.
 _BETS = 0.8 / 2.0 ** np.arange(16)[:, None]
 _FALSE_REFUSALS = 2e-4
@@ -226,7 +227,7 @@ def policy_evidence(terms: Histogram, weights: "WeightSums") -> PolicyEvidence:
 class WeightSums:
     """For each column: the sums of w and w^2, the same for w held to a limit, and a fifth sum.
 
-    That is 0 if the weights are round numbers, whose mean may be exactly 1 by chance.
+    That is 0 if the weights are simple fractions, whose mean may be exactly 1 by chance.
     """
 
     n: int
@@ -235,7 +236,13 @@ class WeightSums:
     @classmethod
     def of(cls, weights: Floats) -> Self:
         held = np.minimum(weights, _HELD)
-        parts = weights, weights**2, held, held**2, np.abs(weights - weights.round(3)) > 1e-9
+        parts = (
+            weights,
+            weights**2,
+            held,
+            held**2,
+            np.abs((weights * _COMMON + 0.5) % 1 - 0.5) > 1e-3,
+        )
         return cls(len(weights), np.array([part.sum(axis=0) for part in parts]))
 
     def weighing(self, posterior: Floats) -> Weighing:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-import pacbayes._terminal as pace
 from pacbayes._errors import InputError
+from pacbayes._learn import pace
 from pacbayes._learn.draw import signs_of
 from pacbayes._learn.forest.bags import Member, OutOfBag, check_ensemble, out_of_bag
 from pacbayes._learn.forest.weights import (

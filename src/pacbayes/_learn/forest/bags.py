@@ -26,8 +26,8 @@ from sklearn.utils.parallel import delayed
 from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import has_fit_parameter
 
-import pacbayes._terminal as pace
 from pacbayes._errors import InputError
+from pacbayes._learn import pace
 from pacbayes._learn.probe import SMALL_BATCHES, fresh_clone, require_row_by_row
 
 Indices = NDArray[np.integer[Any]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-import pacbayes._terminal as pace
+from pacbayes._learn import pace
 from pacbayes._learn.linear.learner import LinearLearner, Proposal
 from pacbayes._learn.linear.predictors import (
     BallPredictor,

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-import pacbayes._terminal as pace
 from pacbayes import bounds
+from pacbayes._learn import pace
 from pacbayes._learn.linear.learner import LinearLearner, Proposal
 from pacbayes._learn.linear.predictors import (
     GaussianPredictor,

@@ -11,9 +11,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-import pacbayes._terminal as pace
 from pacbayes._errors import InputError
-from pacbayes._learn import inputs
+from pacbayes._learn import inputs, pace
 from pacbayes._learn.draw import Draw, Origin, draw_rows
 from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor, Sample
 from pacbayes._learn.probe import ROW_BY_ROW, fresh_clone, require_row_by_row

@@ -24,7 +24,7 @@ from sklearn.ensemble import (
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
-import pacbayes._terminal as pace
+from pacbayes._learn import pace
 from pacbayes._learn.parts import mean_and_quantile, weighted_sum
 from pacbayes._numerics import Floats
 from pacbayes.solvers._l1 import one_thread

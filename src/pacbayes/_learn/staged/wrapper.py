@@ -17,9 +17,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import delayed
 from sklearn.utils.validation import check_is_fitted
 
-import pacbayes._terminal as pace
 from pacbayes._claims.summaries import Histogram
 from pacbayes._errors import InputError
+from pacbayes._learn import pace
 from pacbayes._learn.draw import Draw
 from pacbayes._learn.inputs import check_features, count_rows, own_copy, take_rows
 from pacbayes._learn.probe import ROW_BY_ROW, SMALL_BATCHES, fresh_clone, require_row_by_row

@@ -12,12 +12,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
-import pacbayes._terminal as pace
 from pacbayes._data.signs import signs_in
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE
-from pacbayes._learn import parts
+from pacbayes._learn import pace, parts
 from pacbayes._learn.draw import Origin
 from pacbayes._learn.linear.ball import BallRegressor
 from pacbayes._learn.linear.gaussian import GaussianLinearRegressor

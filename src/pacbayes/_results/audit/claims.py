@@ -7,15 +7,17 @@ from functools import partial
 from itertools import product
 
 from pacbayes._errors import InputError
-from pacbayes._results.audit import subgroups
 from pacbayes._results.audit.measurement import Measurement
 from pacbayes._results.audit.targets import (
     SUFFIXES,
     Claim,
     Target,
+    are_proportions,
+    gap_from,
     growth,
     other_side,
     split_suffix,
+    worst_of,
 )
 from pacbayes._results.budget import Share, take
 from pacbayes._results.gate import Requirement
@@ -123,7 +125,7 @@ class _Family:
         overall = [one for one in own if one.column is None and "" in suffixes]
         parts = [one for one in own if one.column is not None]
         self._members, self._with_gap = [*overall, *parts], bool(parts and suffixes - {"-worst"})
-        own_gap = self._with_gap and subgroups.are_proportions(parts)
+        own_gap = self._with_gap and are_proportions(parts)
         parts = [] if own_gap and suffixes == {"-gap"} else parts
         part /= bool(overall) + bool(parts) + own_gap
         columns = dict.fromkeys(one.column for one in parts)
@@ -155,12 +157,12 @@ class _Family:
 
     def _limit(self, target: Target, side: Side) -> float:
         if target.suffix != "-gap":
-            return subgroups.worst_of(target.parts, [self._of(one, side) for one in target.parts])
+            return worst_of(target.parts, [self._of(one, side) for one in target.parts])
         if self._gap is not None:
             shares = (replace(self._gap, parts=parts) for parts in self._gap_parts)
             limits = [target.limit(side, share.each) for share in shares]
             return max(limits) if side == "upper" else min(limits)
-        return subgroups.gap_from(target.parts, side, self._of)
+        return gap_from(target.parts, side, self._of)
 
     def _of(self, one: Measurement, side: Side) -> float:
         return self._limits[one.key, side]

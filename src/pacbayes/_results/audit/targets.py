@@ -1,13 +1,22 @@
-"""One claim of an audit, and what it is about."""
+"""What one claim of an audit is about: one measurement, or the worst or the gap of several.
+
+To claim that every subgroup is good enough, or every gap small enough, is to claim it of the one
+that truly is the worst. So those bounds need no split of delta. Their opposites do.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, permutations
 
-from pacbayes._results.audit import subgroups
-from pacbayes._results.audit.measurement import Measurement
+from pacbayes._numerics import Floats
+from pacbayes._numerics.rounding import SLACK
+from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
+from pacbayes._results.budget import take
+from pacbayes._results.evidence.blend import proportion
 from pacbayes._results.gate import Requirement
 from pacbayes._results.scope import Side
+from pacbayes.bounds._proportions import two_proportions
 
 SUFFIXES = ("-worst", "-gap")
 _MOST_GROWTH = 10**6
@@ -50,15 +59,15 @@ class Target:
     @property
     def observed(self) -> float | None:
         if self.suffix == "-gap":
-            return subgroups.observed_gap(self.parts)
+            return observed_gap(self.parts)
         seen = [part.observed for part in self.parts if part.observed is not None]
-        return subgroups.worst_of(self.parts, seen) if seen else None
+        return worst_of(self.parts, seen) if seen else None
 
     def limit(self, side: Side, delta: float) -> float:
         if self.suffix == "-gap":
-            return subgroups.gap_limit(self.parts, side, delta)
+            return gap_limit(self.parts, side, delta)
         if self.suffix == "-worst":
-            return subgroups.worst_limit(self.parts, side, delta)
+            return worst_limit(self.parts, side, delta)
         (part,) = self.parts  # One of each class's metrics is listed, and not named.
         return (part.limit if part.family == part.metric else part.listed_limit)(side, delta)
 
@@ -70,7 +79,7 @@ class Target:
         return Claim(
             metric=self.key[0],
             subgroup=self.key[1],
-            n=sum(part.n for part in subgroups.by_column(self.parts)[0]),
+            n=sum(part.n for part in by_column(self.parts)[0]),
             observed=self.observed,
             lower=lower,
             upper=upper,
@@ -114,3 +123,107 @@ def growth(target: Target, wanted: Requirement, ours: float, theirs: float) -> f
 
 def other_side(side: Side) -> Side:
     return "lower" if side == "upper" else "upper"
+
+
+Limit = Callable[[Measurement, Side], float]
+
+
+def by_column(parts: Sequence[Measurement]) -> list[list[Measurement]]:
+    return [list(own) for _, own in groupby(parts, lambda part: part.column)]
+
+
+def worst_of(parts: Sequence[Measurement], values: Sequence[float]) -> float:
+    return max(values) if parts[0].guarded_side == "upper" else min(values)
+
+
+def worst_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
+    """A bound on the metric of the worst subgroup."""
+    limit = _worst(delta) if side == parts[0].guarded_side else _each(parts, delta)
+    return worst_of(parts, [limit(part, side) for part in parts])
+
+
+def observed_gap(parts: Sequence[Measurement]) -> float | None:
+    columns = [[p.observed for p in own if p.observed is not None] for own in by_column(parts)]
+    return max((_minus(max(own), min(own)) for own in columns if len(own) > 1), default=None)
+
+
+def gap_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
+    """A bound on the largest difference between two subgroups of one column."""
+    if not are_proportions(parts):
+        half = take("", delta, parts=2).each
+        return gap_from(parts, side, _worst(half) if side == "upper" else _each(parts, half))
+    columns, scaled = by_column(parts), 0.5  # A difference d of proportions is scaled as (1 + d)/2.
+    if side == "upper":
+        scaled = 1.0 if _lacks_a_pair(parts) else scaled
+        for high, low in sorted(_pairs(parts), key=lambda pair: -_promise(*pair)):
+            scaled = _difference(high, low, take("", delta, parts=high.columns).each, floor=scaled)
+        return _width(parts[0]) * min(2 * scaled - 1, 1.0)
+    for own in (own for own in columns if len(own) > 1):
+        each = take("", delta, parts=len(columns) * len(own) * (len(own) - 1)).each
+        high, low = min(permutations(own, 2), key=lambda pair: _promise(*pair[::-1]))
+        scaled = min(scaled, _difference(low, high, each))
+    return _width(parts[0]) * (1 - 2 * scaled)
+
+
+def gap_from(parts: Sequence[Measurement], side: Side, limit: Limit) -> float:
+    """The same bound, from limits on the single subgroups."""
+    other: Side = "lower" if side == "upper" else "upper"
+    gap = math.inf if side == "upper" and _lacks_a_pair(parts) else 0.0
+    for own in by_column(parts):
+        ends = [(limit(part, side), limit(part, other)) for part in own]
+        gap = max([gap, *(_minus(first[0], second[1]) for first, second in permutations(ends, 2))])
+    outward = math.nextafter(gap, math.inf if side == "upper" else 0.0) if gap else 0.0
+    return min(outward, _width(parts[0]))
+
+
+def are_proportions(parts: Sequence[Measurement]) -> bool:
+    """Whether the subgroups' counts are independent binomials, by the metric's definition."""
+    exact = all(part.method == "clopper-pearson" and part.range == (0, 1) for part in parts)
+    return exact and not any(part.listing for part in parts)
+
+
+def _lacks_a_pair(parts: Sequence[Measurement]) -> bool:
+    """A column with one subgroup shows nothing of a gap."""
+    return any(len(own) < 2 for own in by_column(parts))
+
+
+def _worst(delta: float) -> Limit:
+    """Limits of which each column's worst holds for all its subgroups."""
+    return lambda part, side: part.listed_limit(side, take("", delta, parts=part.columns).each)
+
+
+def _each(parts: Sequence[Measurement], delta: float) -> Limit:
+    """Limits that hold together: delta is split over the columns, and then their subgroups."""
+    sizes = {own[0].column: len(own) for own in by_column(parts)}
+    share = take("", delta, parts=len(sizes)).each
+    return lambda part, side: part.listed_limit(side, share, sizes[part.column])
+
+
+def _pairs(parts: Sequence[Measurement]) -> Iterator[tuple[Measurement, ...]]:
+    return (pair for own in by_column(parts) for pair in permutations(own, 2))
+
+
+def _promise(high: Measurement, low: Measurement) -> float:
+    """Roughly the upper bound on high minus low. It only says which pair to try first."""
+    rates = [(0.5 if p.observed is None else p.observed, p.n + 1) for p in (high, low)]
+    variance = sum((rate * (1 - rate) + 1 / n) / n for rate, n in rates)
+    return rates[0][0] - rates[1][0] + 2 * math.sqrt(variance)
+
+
+def _difference(high: Measurement, low: Measurement, delta: float, floor: float = 0.0) -> float:
+    transform = TRANSFORMS[high.transform]
+
+    def combine(first: Floats, second: Floats) -> Floats:
+        scaled: Floats = (transform(first) + 1 - transform(1 - second)) / 2 * (1 - SLACK) + SLACK
+        return scaled
+
+    errors, sizes = zip(proportion(high.above), proportion(low.below), strict=True)
+    return two_proportions(errors, sizes, combine, delta, floor)
+
+
+def _width(part: Measurement) -> float:
+    return part.ends[1] - part.ends[0]
+
+
+def _minus(first: float, second: float) -> float:
+    return 0.0 if first == second else first - second  # Two infinite quantiles show no gap.

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from pacbayes._numerics.rounding import digits_down, digits_up
 from pacbayes._results.audit.choice import Choice, aim_of
-from pacbayes._results.audit.subgroups import by_column
-from pacbayes._results.audit.targets import Claim, Target
+from pacbayes._results.audit.targets import Claim, Target, by_column
 from pacbayes._results.certificate import Certificate
 from pacbayes._results.display import Summary
 from pacbayes._results.gate import Requirement, strictness

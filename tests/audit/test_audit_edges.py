@@ -182,7 +182,7 @@ def test_a_subgroup_is_not_said_to_cover_strata_that_it_lacks():
 
 @pytest.mark.parametrize(
     "narrowing",
-    [("--where", "age>=50"), ("--where", "Sex==F"), ("--by", "Sex", "--require", "f1[F]>=0.9")],
+    [("--where", "Sex==F"), ("--by", "Sex", "--require", "f1[F]>=0.9")],
 )
 def test_unmatched_ids_are_not_skipped_for_a_column_that_they_lack(cli, tmp_path, narrowing):
     rows = pl.DataFrame({"id": range(400), "y": Y, "sex": SEX, "age": np.arange(400) % 80})

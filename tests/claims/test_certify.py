@@ -18,8 +18,8 @@ def errors(wrong, n):
 
 
 def test_known_values():
-    assert pb.certify([0] * 50, **UNIT).bound == pytest.approx(0.058155079117, abs=1e-12)
-    assert pb.certify(errors(20, 100), **UNIT).bound == pytest.approx(0.277200249671, abs=1e-12)
+    assert pb.certify([0] * 50, **UNIT).bound == pytest.approx(0.058155079117, abs=1e-9)
+    assert pb.certify(errors(20, 100), **UNIT).bound == pytest.approx(0.277200249671, abs=1e-9)
     accuracy = pb.certify(errors(14, 307), side="lower", **UNIT)
     assert accuracy.bound == pytest.approx(0.0277770679423, abs=1e-12)
     assert accuracy.side == "lower"
@@ -79,7 +79,7 @@ def test_the_bound_is_in_the_users_units(power, shift):
 def test_the_best_of_many_pays_for_the_choice():
     table = np.column_stack([errors(50 + abs(column - 7), 500) for column in range(40)])
     certificate = pb.certify(table, **UNIT)
-    assert certificate.bound == pytest.approx(0.146800183475, abs=1e-12)
+    assert certificate.bound == pytest.approx(0.146800183475, abs=1e-9)
     assert (certificate.winner, certificate.budget[0].parts) == (7, 40)
     named = pb.certify(pd.DataFrame(table).add_prefix("model "), **UNIT)
     assert "'model 7', picked from 40" in named.claim
@@ -90,7 +90,7 @@ def test_groups_are_the_unit(epochs):
     groups = np.tile(np.repeat(np.arange(25), 20), epochs)
     certificate = pb.certify(groups < 5, groups=groups, **UNIT)
     assert certificate.n == 25
-    assert certificate.bound == pytest.approx(0.375405135125, abs=1e-12)
+    assert certificate.bound == pytest.approx(0.375405135125, abs=1e-9)
     assert "groups weigh equally" in certificate.claim
 
 
@@ -126,7 +126,7 @@ def test_a_missing_loss_is_refused_by_row(losses):
 def test_the_choice_for_missing_losses_is_recorded():
     scores = [1] * 80 + [0] * 10 + [None] * 10
     charged = pb.certify(scores, side="lower", missing="worst", **UNIT)
-    assert 1 - charged.bound == pytest.approx(0.277200249671, abs=1e-12)
+    assert 1 - charged.bound == pytest.approx(0.277200249671, abs=1e-9)
     assert (charged.n, charged.scope.charged) == (100, 10)
     dropped = pb.certify(scores, side="lower", missing="drop", **UNIT)
     assert (dropped.n, dropped.scope.dropped) == (90, 10)

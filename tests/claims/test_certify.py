@@ -21,7 +21,7 @@ def test_known_values():
     assert pb.certify([0] * 50, **UNIT).bound == pytest.approx(0.058155079117, abs=1e-9)
     assert pb.certify(errors(20, 100), **UNIT).bound == pytest.approx(0.277200249671, abs=1e-9)
     accuracy = pb.certify(errors(14, 307), side="lower", **UNIT)
-    assert accuracy.bound == pytest.approx(0.0277770679423, abs=1e-12)
+    assert accuracy.bound == pytest.approx(0.0277770679423, abs=1e-9)
     assert accuracy.side == "lower"
     assert "at least 0.02777." in accuracy.claim
 

@@ -146,9 +146,9 @@ def _chunks(
                 f"{name} must have one value for each of the {rows:,} rows of {first}, got shape "
                 f"{columns[name].shape}."
             )
-    chunks = []
-    for start in range(0, max(rows, 1), _BLOCK_ROWS):
-        block = {name: column[start : start + _BLOCK_ROWS] for name, column in columns.items()}
+    chunks, size = [], _BLOCK_ROWS * (16 if "groups" in columns else 1)  # Groups merge slowly.
+    for start in range(0, max(rows, 1), size):
+        block = {name: column[start : start + size] for name, column in columns.items()}
         identify = partial(fingerprint_of, tuple(block.values())[:leading])
         for name, width in widths.items():
             if block[name].size != width * len(block[name]):

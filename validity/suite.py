@@ -13,6 +13,7 @@ from validity.checks import Check
 MODULES = (
     "formulas",
     "certifiers",
+    "draws",
     "cells",
     "metrics",
     "lists",

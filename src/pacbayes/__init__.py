@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pacbayes._claims.batches import Accumulator
     from pacbayes._claims.plan import plan
     from pacbayes._claims.posterior import certify_posterior
+    from pacbayes._claims.posterior.draws import certify_draws
     from pacbayes._learn.forest import certify_forest
     from pacbayes._learn.linear.ball import BallRegressor
     from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
@@ -53,6 +54,7 @@ __all__ = [
     "audit_scores",
     "bounds",
     "certify",
+    "certify_draws",
     "certify_forest",
     "certify_posterior",
     "choose_threshold",
@@ -83,6 +85,7 @@ _HOMES = {
     "GaussianLinearRegressor": "_learn.linear.gaussian",
     "Monitor": "_monitor.monitor",
     "certify": "_api",
+    "certify_draws": "_claims.posterior.draws",
     "certify_forest": "_learn.forest",
     "certify_posterior": "_claims.posterior",
     "ChosenThreshold": "_api",

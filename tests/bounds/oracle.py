@@ -157,6 +157,11 @@ def coin_betting(risk, second_moment, kl_div, n, delta):
     return a + (1 - a) * up((risk - a) / (1 - a), regret(kl_div, n, delta))
 
 
+def centred_betting(risk, sample_variance, kl_div, n, delta):
+    v, budget = sample_variance * (n - 1) / n, regret(kl_div, n, delta)
+    return min(risk - v + (1 + v) * up(v / (1 + v), budget), up(risk, budget))
+
+
 def hoeffding(risk, n, delta):
     return risk + sqrt(-ln(delta) / (2 * n))
 

@@ -56,6 +56,7 @@ def certificates():
         ),
         "complexity": pb.certify(losses[:, 0], loss_range=(0, 1), complexity=12),
         "posterior": pb.certify_posterior(losses, loss_range=(0, 1)),
+        "draws": pb.certify_draws(losses.reshape(12, 30), kl_div=1.5, loss_range=(0, 1)),
         "wager": pb.certify_posterior(losses, loss_range=(0, 1), method="coin-betting"),
         "vacuous": pb.certify_posterior(
             losses, loss_range=(0, 1), posterior=[0, 0, 1], prior=[1, 0, 0]

@@ -18,6 +18,7 @@ seen. Then, with probability at least 1 - delta, the bound holds for all posteri
 """
 
 from pacbayes.bounds._betting import anytime_betting, anytime_kl, betting, coin_betting
+from pacbayes.bounds._draws import centred_betting
 from pacbayes.bounds._gaffke import gaffke
 from pacbayes.bounds._holdout import chernoff_kl, clopper_pearson, hoeffding, maurer_pontil
 from pacbayes.bounds._kl import (
@@ -53,6 +54,7 @@ __all__ = [
     "betting",
     "c_n",
     "catoni",
+    "centred_betting",
     "chernoff_kl",
     "clopper_pearson",
     "coin_betting",

@@ -73,7 +73,7 @@ def certify(
             scores it, and the hold-out bound pays for ln(posterior / prior) at its weights
             (Blanchard and Fleuret, 2007).
             "gibbs" draws afresh for each row. An error rate gets the PAC-Bayes-kl bound (Maurer,
-            2004), and any other loss the lesser of that and `pacbayes.bounds.empirical_bennett`.
+            2004), and any other loss the bound of `pacbayes.certify_draws`.
             Their statistics are estimated from ``draws`` networks, for 2/7 of delta.
         loss: "zero-one" or "log" for class scores; "absolute", "squared" or "pinball@0.9" for a
             predicted value; or a function of a batch's outputs and targets.

@@ -16,6 +16,7 @@ from pacbayes._errors import InputError
 from pacbayes._numerics import Floats, checks
 from pacbayes._remarks import Remark, Sign, overruled
 from pacbayes._results import Evidence, Provenance, Scope, issue
+from pacbayes._results.gate import check_confidence
 from pacbayes._terminal import progress
 from pacbayes.torch._certified import CertifiedNetwork, Rng, Saved, fingerprint_of
 from pacbayes.torch._gaussian import Predictor, require_plain
@@ -105,7 +106,8 @@ class Job:
         batch_size: int,
     ) -> None:
         require_plain(module)
-        self.readout, self.metric, self.delta = readout, readout.metric, checks.check_delta(delta)
+        check_confidence(delta)
+        self.readout, self.metric, self.delta = readout, readout.metric, float(delta)
         self.draws = int(checks.check_count(draws, "draws"))
         self.batch_size = int(checks.check_count(batch_size, "batch_size"))
         self.rows = Rows(dataset, module)

@@ -1,5 +1,7 @@
 """The certificate of a posterior over the columns of a loss matrix, or over policies."""
 
+from __future__ import annotations  # So that `help` shows ArrayLike by its name.
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,11 +21,12 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.arrays import as_labels, as_matrix, is_lazy, require_aligned, width_of
 from pacbayes._numerics import Floats
-from pacbayes._numerics.checks import check_choice, check_delta, check_range, check_weights
+from pacbayes._numerics.checks import check_choice, check_range, check_weights
 from pacbayes._remarks import Remark, overruled
 from pacbayes._results import Certificate, PosteriorEvidence, Provenance, Scope, Side, issue
 from pacbayes._results.evidence import PolicyPosteriorEvidence
 from pacbayes._results.evidence import posterior as methods
+from pacbayes._results.gate import check_confidence
 from pacbayes.bounds._gaffke import SLOPES
 from pacbayes.posteriors._moments import finite_kl, gibbs
 
@@ -55,7 +58,9 @@ def certify_posterior(
     Parameters
     ----------
     losses : list, or NumPy, pandas, Polars or Dask data
-        Rows by predictors. The predictors must have been fixed before the rows were seen.
+        Rows by predictors. The predictors must have been fixed before the rows were seen, and the
+        claim says so. Draws from a posterior that was fitted to the rows are no such list, and
+        would get a false bound here: give those to `certify_draws`.
     posterior : weights, optional
         It may depend on the rows. Without it, the one that minimises the bound is found; the
         certificate holds it as ``.posterior``.
@@ -65,7 +70,7 @@ def certify_posterior(
         The default, "betting-or-bennett", takes the better of two bounds and pays for both. The
         others are "pac-bayes-kl", "pac-bayes-kl-xi", "empirical-bernstein", "empirical-bennett",
         "kl-or-bennett", "coin-betting", "catoni", "lambda", "anytime-kl", "unexpected-bernstein",
-        "split-kl", "mcallester" and "kl-relaxed".
+        "split-kl", "centred-betting", "centred-or-bennett", "mcallester" and "kl-relaxed".
     weights, policy : rows by policies, and True
         For a posterior over policies. ``losses`` then holds the logged decisions' values, and each
         column of weights is as in `certify`. Without weights, ``losses`` holds rows by policies of
@@ -80,6 +85,7 @@ def certify_posterior(
     >>> certify_posterior(losses, loss_range=(0, 1)).posterior.round(3).tolist()
     [1.0, 0.0]
     """
+    check_confidence(delta)
     if weights is not None and not policy:
         raise InputError("A posterior takes weights only for policies. Pass policy=True.")
     (PolicyPosteriorEvidence if policy else PosteriorEvidence).method_named(method)
@@ -88,18 +94,21 @@ def certify_posterior(
     lazy = is_lazy(table, beside, groups)
     matrix = table if lazy else as_matrix(table, "losses" if weights is None else "weights")
     columns, side = width_of(matrix, "losses"), check_choice(side, "side", ("upper", "lower"))  # type: ignore[assignment]
+    noun = "policies" if policy else "predictors"
     job = _Job(
         Scope(
-            predictor=f"a random draw from the posterior over {columns:,} "
-            + ("policies" if policy else "predictors"),
+            predictor=f"a random draw from the posterior over {columns:,} {noun}",
             quantity="loss" if side == "upper" else "score",
             range=check_range(loss_range, "loss_range"),
             side=side,
             population="rows" if groups is None else "groups",
+            asides=(
+                f"provided that the {noun} and the prior were fixed before the rows were seen",
+            ),
         ),
         None if posterior is None else check_weights(posterior, "posterior", columns),
         check_weights(np.full(columns, 1 / columns) if prior is None else prior, "prior", columns),
-        check_delta(delta),
+        float(delta),
         method,
     )
     if policy and weights is None and (side, job.scope.range[0]) != ("lower", 0):
@@ -151,7 +160,7 @@ class _PolicySums:
     fingerprint: Fingerprint | None = None
 
     @classmethod
-    def of(cls, terms: Floats, weights: Floats | None) -> "_PolicySums":
+    def of(cls, terms: Floats, weights: Floats | None) -> _PolicySums:
         rows, columns = np.nonzero(terms)
         values, width = terms[rows, columns], terms.shape[1]
         logs = np.array([np.bincount(columns, np.log1p(b * values), width) for b in SLOPES], float)

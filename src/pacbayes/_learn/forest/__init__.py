@@ -25,11 +25,12 @@ from pacbayes._learn.forest.weights import (
 from pacbayes._learn.inputs import check_labels, check_targets, targets_inside
 from pacbayes._metrics import metric_named
 from pacbayes._numerics import Floats
-from pacbayes._numerics.checks import check_choice, check_delta, check_range
+from pacbayes._numerics.checks import check_choice, check_range
 from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._remarks import Remark, overruled
 from pacbayes._results import Certificate, PosteriorEvidence, Scope, VoteEvidence, issue
 from pacbayes._results.evidence import ensembles
+from pacbayes._results.gate import check_confidence
 from pacbayes.posteriors._moments import finite_kl
 
 Range = tuple[float, float]
@@ -157,7 +158,8 @@ def certify_forest(
     True
     """
     check_ensemble(forest)
-    delta, rows, limits = check_delta(delta), _check_rows(forest, X), None
+    check_confidence(delta)
+    delta, rows, limits = float(delta), _check_rows(forest, X), None
     if is_classifier(forest):
         if y_range is not None:
             raise InputError("y_range is for a regression forest. Leave it out for a classifier.")

@@ -18,10 +18,11 @@ from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor, 
 from pacbayes._learn.probe import ROW_BY_ROW, fresh_clone, require_row_by_row
 from pacbayes._metrics import metric_named
 from pacbayes._numerics import Floats
-from pacbayes._numerics.checks import check_delta, check_range
+from pacbayes._numerics.checks import check_range
 from pacbayes._numerics.rounding import SLACK, round_up
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate, PosteriorEvidence
+from pacbayes._results.gate import check_confidence
 from pacbayes.posteriors._moments import GibbsStatistics, unit_means
 
 _USUAL_COLUMNS = 20  # Stands in for the width of input that has none, such as documents.
@@ -69,7 +70,8 @@ class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, groups: Any, origin: Origin | None) -> Self:
         self.__dict__.pop("certificate_", None)  # A failed refit must leave no old claim behind.
-        y_range, delta = check_range(self.y_range, "y_range"), check_delta(self.delta)
+        check_confidence(self.delta)
+        y_range, delta = check_range(self.y_range, "y_range"), float(self.delta)
         check = inputs.numeric_features if self.preprocessor is None else inputs.check_features
         table = check(self, X, reset=True)
         targets, numbers = inputs.check_targets(X, y, y_range), inputs.check_groups(X, groups)

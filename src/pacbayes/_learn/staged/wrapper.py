@@ -27,10 +27,11 @@ from pacbayes._learn.staged.blends import ends_in_blend, share_trials
 from pacbayes._learn.staged.stages import Forecasts, schedule, score_stages
 from pacbayes._metrics import Metric
 from pacbayes._numerics import Floats
-from pacbayes._numerics.checks import check_delta, check_inside_unit
+from pacbayes._numerics.checks import check_inside_unit
 from pacbayes._numerics.rounding import round_up
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate
+from pacbayes._results.gate import check_confidence
 
 _NOTHING_OUTSIDE = Remark(
     "nothing-learned-outside",
@@ -91,7 +92,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         """Forget any earlier fit, so that a failed one leaves no claim, and check the features."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        check_delta(self.delta)
+        check_confidence(self.delta)
         if self.holdout is not None:
             check_inside_unit(self.holdout, "holdout")
         self._require_method(method)

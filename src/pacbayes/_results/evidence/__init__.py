@@ -16,6 +16,7 @@ from pacbayes._results.evidence.posterior import (
     PosteriorEvidence,
     RecursiveEvidence,
     RecursiveStage,
+    SampledEvidence,
     Wager,
 )
 from pacbayes._results.evidence.sample import SampleEvidence, StrataEvidence, WeightedEvidence
@@ -24,6 +25,7 @@ from pacbayes._results.evidence.sample import SampleEvidence, StrataEvidence, We
 KINDS: tuple[type[Evidence], ...] = (
     SampleEvidence,
     PosteriorEvidence,
+    SampledEvidence,
     StagedEvidence,
     VoteEvidence,
     RecursiveEvidence,

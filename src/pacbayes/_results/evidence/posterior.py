@@ -1,4 +1,4 @@
-"""Evidence about a posterior: its statistics, recursive stages, or one draw that is kept."""
+"""Evidence about a posterior: its statistics, draws from it, stages, or one draw that is kept."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -13,13 +13,14 @@ from pacbayes import bounds
 from pacbayes._errors import InputError
 from pacbayes._numerics import Broadcast
 from pacbayes._numerics.checks import check_between, check_count, check_inside_unit
-from pacbayes._numerics.rounding import round_up
+from pacbayes._numerics.rounding import digits_up, round_up
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, Share, take
-from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, SAMPLING, Evidence
+from pacbayes._results.evidence.base import DRAWS, ENDLESS, FITTING, GAFFKE, SAMPLING, Evidence
 from pacbayes._results.evidence.sample import SampleEvidence
 from pacbayes._results.records import Profile
 from pacbayes.bounds._betting import coin_betting_at
+from pacbayes.bounds._draws import share_of_draws
 from pacbayes.bounds._kl import recursive_step
 from pacbayes.bounds._variance import VARIANCE_SHARE
 
@@ -53,13 +54,16 @@ INEQUALITIES = {
     "empirical-bennett": _with_variance(bounds.empirical_bennett, Fraction(VARIANCE_SHARE)),
     "unexpected-bernstein": Inequality(bounds.unexpected_bernstein, "second_moment"),
     "coin-betting": Inequality(bounds.coin_betting, "second_moment"),
+    "centred-betting": Inequality(bounds.centred_betting, "sample_variance"),
     "split-kl": Inequality(bounds.split_kl, "shortfall"),
 }
 
 # Each method is the least of some inequalities, which share delta. The first keeps enough of it
-# to beat Maurer's bound, from 9 rows and from 72 rows respectively.
+# to beat Maurer's bound: from 9 rows in the two defaults, and from 72 in "kl-or-bennett".
+_TENTH = Fraction(1, 10)
 METHODS: dict[str, dict[str, Fraction]] = {
-    "betting-or-bennett": {"coin-betting": Fraction(9, 10), "empirical-bennett": Fraction(1, 10)},
+    "betting-or-bennett": {"coin-betting": 1 - _TENTH, "empirical-bennett": _TENTH},
+    "centred-or-bennett": {"centred-betting": 1 - _TENTH, "empirical-bennett": _TENTH},
     "kl-or-bennett": {"pac-bayes-kl-xi": Fraction(2, 3), "empirical-bennett": Fraction(1, 3)},
     **{name: {name: Fraction(1)} for name in INEQUALITIES},
 }
@@ -70,13 +74,14 @@ def resolve(method: str, n: int, *, estimated: bool = False) -> str:
     name = PosteriorEvidence.method_named(method)
     if name != "auto":
         return name
-    default, fewest_rows = ("kl-or-bennett", 72) if estimated else ("betting-or-bennett", 9)
-    return default if n >= fewest_rows else "pac-bayes-kl-xi"
+    default = "centred-or-bennett" if estimated else "betting-or-bennett"
+    return default if n >= 9 else "pac-bayes-kl-xi"
 
 
 def extra_statistics(method: str) -> list[str]:
     """The statistics that a resolved method needs beside the risk."""
-    return list(filter(None, (INEQUALITIES[name].statistic for name in METHODS[method])))
+    needed = dict.fromkeys(INEQUALITIES[name].statistic for name in METHODS[method])
+    return list(filter(None, needed))
 
 
 def evaluate(
@@ -218,6 +223,79 @@ def _without_monte_carlo(
     n = float(check_count(evidence.n, least=2))
     variance = min(round_up(n / (n - 1) * reach * square), 0.5)
     return replace(evidence, risk=risk, sample_variance=variance), (mean, spread)
+
+
+_USERS_WORD = (
+    Remark(
+        "given-kl",
+        "KL(posterior || prior) is at most the value that was given. It was not computed here.",
+    ),
+    Remark(
+        "unseen-prior",
+        "The prior was fixed before these rows were seen. Only the posterior may depend on them.",
+    ),
+    Remark(
+        "independent-draws",
+        "Given the rows, the draws are independent and each has the posterior's law, which the "
+        "steps of one Markov chain do not. Their number and the posterior were fixed before they "
+        "were drawn, and none was left out.",
+    ),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledEvidence(Evidence):
+    """Independent draws from a posterior, each scored on all ``n`` rows.
+
+    ``means`` holds each draw's mean loss, and ``variances`` four times its mean squared
+    deviation from that. ``kl_div`` is the issuer's word.
+    """
+
+    METHODS = ("centred-or-bennett",)
+
+    kind: Literal["sampled-posterior"] = "sampled-posterior"
+    n: int
+    kl_div: float
+    means: SampleEvidence
+    variances: SampleEvidence
+
+    def account(self, method: str, delta: float) -> Finding:
+        """Gaffke's bound over the draws caps the posterior's two statistics on these rows."""
+        share = share_of_draws(int(check_count(self.n, least=2)), int(check_count(self.means.n)))
+        if self.variances.n != self.means.n:
+            raise InputError("The means and the variances are not those of the same draws.")
+        mean = take("Monte Carlo error of the mean loss", delta, share * Fraction(7, 8))
+        spread = take("Monte Carlo error of the variance", delta, share / 8)
+        capped = self._posterior(
+            self.means.account("gaffke", mean.each).bound,
+            self.variances.account("gaffke", spread.each).bound,
+        )
+        finding = capped.account(method, take("the rows", delta, 1 - share).each)
+        return replace(finding, empirical=self.means.mean, shares=(*finding.shares, mean, spread))
+
+    def _posterior(self, risk: float, spread: float) -> PosteriorEvidence:
+        variance = min(round_up(spread / 4 * self.n / (self.n - 1)), 0.5)
+        return PosteriorEvidence(n=self.n, risk=risk, sample_variance=variance, kl_div=self.kl_div)
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        return [*super().assumptions(method, counted), *_USERS_WORD, GAFFKE]
+
+    def asides(self) -> list[str]:
+        return [
+            "provided that the prior was fixed before the rows were seen, and that the posterior's "
+            f"KL from it is at most {digits_up(self.kl_div, 6)}"
+        ]
+
+    def facts(self) -> list[tuple[str, str]]:
+        return [("Draws scored", f"{self.means.n:,}")]
+
+    def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
+        exact = self._posterior(self.means.mean, self.variances.mean)
+        yield DRAWS, exact.account(finding.method, delta).bound
+        yield from exact.causes(finding, delta)
+
+    def enlarged(self, factor: int) -> Self:
+        return replace(self, n=self.n * factor)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import Chunk, Source, Subject
 from pacbayes._numerics import Floats
-from pacbayes._numerics.checks import as_floats
+from pacbayes._numerics.checks import as_floats, as_numpy
 from pacbayes._remarks import Sign
 
 _BLOCK_ROWS = 2**19
@@ -55,8 +55,15 @@ class Arrays:
         return bool(self.columns[name].dtype == bool)
 
     def precision(self, name: str) -> Any:
-        kind = self.columns[name].dtype.type
-        return kind if kind in (np.float16, np.float32) else np.float64
+        dtype = self.columns[name].dtype
+        if "bfloat16" in (dtype.metadata or ()):
+            return _nearest_bfloat16
+        return dtype.type if dtype.type in (np.float16, np.float32) else np.float64
+
+
+def _nearest_bfloat16(value: float) -> float:
+    fraction, exponent = np.frexp(value)
+    return float(np.ldexp(np.round(fraction * 256), exponent - 8))
 
 
 def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) -> Source:
@@ -208,14 +215,11 @@ def is_lazy(first: Any, *columns: Any) -> bool:
 
 def as_array(column: Any, name: str) -> NDArray[Any]:
     """A column or a matrix as a NumPy array. Where a value is missing, it has NaN or None."""
-    if hasattr(column, "detach"):  # A tensor, which may be on a GPU or carry gradients.
-        column = column.detach().cpu()
-        column = (column.float() if "bfloat" in str(column.dtype) else column).numpy()
-    elif isinstance(column, np.ma.MaskedArray):
+    if isinstance(column, np.ma.MaskedArray):
         column = np.where(np.ma.getmaskarray(column), None, column.data.astype(object))  # type: ignore[call-overload]
     elif isinstance(column, Sequence) and not isinstance(column, str):
         column = _from_list(column, name)
-    array = np.asarray(column)
+    array = as_numpy(column)
     if hasattr(column, "iloc") and array.dtype == object:  # pandas has a missing value of its own.
         array = np.where(column.isna(), None, array)  # type: ignore[call-overload]
     if not array.ndim:
@@ -226,7 +230,7 @@ def as_array(column: Any, name: str) -> NDArray[Any]:
 def _from_list(items: Sequence[Any], name: str) -> NDArray[Any]:
     """Labels keep their types. Equal tensors have different hashes, so they go by value."""
     first = items[0] if len(items) else 0.0
-    if hasattr(first, "detach") or (type(first) is tuple and name in _LABELLED):
+    if _is_tensor(first) or (type(first) is tuple and name in _LABELLED):
         items = list(map(_by_value, items))
     if type(first) is not tuple or name not in _LABELLED:
         try:
@@ -242,7 +246,11 @@ def _from_list(items: Sequence[Any], name: str) -> NDArray[Any]:
 def _by_value(label: Any) -> Any:
     if type(label) is tuple:
         return tuple(map(_by_value, label))
-    return label.squeeze().tolist() if hasattr(label, "detach") else label
+    return label.squeeze().tolist() if _is_tensor(label) else label
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
 
 
 def as_matrix(values: Any, name: str = "losses") -> NDArray[Any]:

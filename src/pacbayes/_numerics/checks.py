@@ -2,18 +2,39 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pacbayes._errors import InputError
 from pacbayes._numerics import Bools, Floats
+
+_FROM_A_LIBRARY = 2  # What NumPy says of a type such as the bfloat16 of ml_dtypes and JAX.
+
+
+def as_numpy(value: Any) -> NDArray[Any]:
+    """Anything like an array, such as a tensor on a GPU or with gradients, in a type of NumPy's.
+
+    Floats that NumPy lacks become float32, which holds them exactly. Their name stays in the
+    new type's metadata, so that a threshold can still be compared in the values' own precision.
+    """
+    if hasattr(value, "detach"):
+        value, kind = value.detach().cpu(), str(value.dtype)
+        if "bfloat16" not in kind:
+            return np.asarray(value)
+        value = value.float()
+    elif (value := np.asarray(value)).dtype.isbuiltin == _FROM_A_LIBRARY:
+        kind = str(value.dtype)
+    else:
+        return np.asarray(value)
+    return np.asarray(value).astype(np.dtype(np.float32, metadata={kind.split(".")[-1]: True}))
 
 
 def as_floats(value: ArrayLike, name: str) -> Floats:
     """Real numbers as a float64 array. Masked entries and ``None`` become NaN."""
     try:
-        array = np.asarray(value)
+        array = as_numpy(value)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"found values of type {array.dtype}")
         floats = array.astype(np.float64, copy=False)

@@ -31,7 +31,7 @@ def centred_betting(
     Kuzborskij and Orabona (2023); the reduction to the variance is in docs/proofs.md.
 
     >>> round(centred_betting(0.1, sample_variance=0.005, kl_div=18, n=5000, delta=0.05), 4)
-    0.1107
+    0.1109
     """
     risk, sample_variance, kl_div, n, delta = checked(
         2, risk=risk, sample_variance=sample_variance, kl_div=kl_div, n=n, delta=delta

@@ -234,11 +234,12 @@ def _means(runs: Sequence[Scores]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Row(Scores):
-    """One data set's scores, averaged over the folds."""
+    """One data set's scores, averaged over the folds, and each one's standard deviation there."""
 
     dataset: str
     n: int
     d: int
+    deviations: dict[str, float]
 
 
 def table1(folder: Path | None) -> Result:
@@ -250,13 +251,13 @@ def table1(folder: Path | None) -> Result:
         for record in records:
             value = astuple(record)[index]
             published = "".join(f" ({cell:.3f})" for cell in PUBLISHED[record.dataset][index:][:1])
-            cells.append(
-                (f"{value:.4f}" if index < 2 else digits_up(value).ljust(6, "0")) + published
-            )
+            mean = f"{value:.4f}" if index < 2 else digits_up(value).ljust(6, "0")
+            cells.append(f"{mean} +- {record.deviations[field.name]:.4f}{published}")
         rows.append(cells)
     caption = (
-        "Means over five folds, with the paper's in brackets.\npb_kl and pb_eb use Theorem 7 as "
-        "printed.\nsharp uses exact moments and the empirical Bennett bound."
+        "Means and standard deviations over five folds, with the paper's means in brackets.\n"
+        "pb_kl and pb_eb use Theorem 7 as printed.\nsharp uses exact moments and the empirical "
+        "Bennett bound."
     )
     return Result(records, ["", *DATASETS], rows, caption)
 
@@ -265,7 +266,8 @@ def _cross_validate(name: str, folder: Path | None) -> Row:
     X, y = load_dataset(name, folder)
     fold = np.random.default_rng(0).permutation(len(y)) % _FOLDS
     runs = [score(X[fold != k], y[fold != k], X[fold == k], y[fold == k]) for k in range(_FOLDS)]
-    return Row(**_means(runs), dataset=name, n=len(y), d=X.shape[1])
+    deviations = vars(Scores(*np.std([astuple(run) for run in runs], axis=0, ddof=1).tolist()))
+    return Row(**_means(runs), dataset=name, n=len(y), d=X.shape[1], deviations=deviations)
 
 
 @dataclass(frozen=True)

@@ -178,9 +178,13 @@ def catoni(
 ) -> Broadcast:
     """Catoni's bound: L <= (1 - exp(-c risk - (KL + ln(1/delta)) / n)) / (1 - exp(-c)).
 
-    It holds under the conditions in `pacbayes.bounds`, for one c > 0 fixed before the data are
-    seen. Without ``c`` the result is the minimum over the grid 4, 4/1.5, ... down to
-    sqrt(8 ln(1/delta) / n), and delta is divided by the grid's size. Source: Catoni (2007).
+    Pass ``c`` for the published bound, at one constant c > 0 that was fixed before the data were
+    seen. Without it the result is the minimum over the grid 4, 4/1.5, ... down to
+    sqrt(8 ln(1/delta) / n), and delta is divided by the grid's size. Both hold under the conditions
+    in `pacbayes.bounds`. Source: Catoni (2007).
+
+    >>> round(catoni(risk=0.1, kl_div=5, n=1000, delta=0.05, c=0.4), 6)
+    0.142144
     """
     risk, kl_div, n, delta = checked(risk=risk, kl_div=kl_div, n=n, delta=delta)
     if c is not None:

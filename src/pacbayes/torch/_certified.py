@@ -5,6 +5,8 @@ holds a fingerprint: made-up inputs and the output for them, which tell whether 
 loaded, computes the same. No row of the user's data is among those.
 """
 
+from __future__ import annotations  # So that `help` shows short names for the types.
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Certifying a trained network, and the evidence that each kind of predictor needs."""
 
+from __future__ import annotations  # So that `help` shows short names for the types.
+
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace

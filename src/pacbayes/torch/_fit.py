@@ -1,5 +1,7 @@
 """The whole job in one call: split, train on a bound, certify."""
 
+from __future__ import annotations  # So that `help` shows short names for the types.
+
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace

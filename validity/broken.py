@@ -54,8 +54,8 @@ def _as_if_fixed(_: Listing, evidence: Any, method: str, delta: float, together:
     return evidence.prove(method, delta / max(together, 1)).bound
 
 
-def _sample_range(losses: Floats, delta: float, counts: Floats) -> Any:
-    return losses.max() * pb.bounds.gaffke(losses / losses.max(), delta, counts)
+def _sample_range(losses: Floats, delta: float) -> Any:
+    return losses.max() * pb.bounds.gaffke(losses / losses.max(), delta)
 
 
 def _on_training_rows(_: Any, X: Floats, y: Floats, __: Any, delta: float) -> Any:

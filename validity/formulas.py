@@ -86,27 +86,8 @@ def looking_again(name: str, bound: Bound | None = None) -> Check:
     return Check(name, f"a look after every row, {law.name}", measure)
 
 
-def _statistics(name: str, law: Law, counts: Ints) -> dict[str, Floats]:
-    """In a vote, half of the weight errs on each row that it gets wrong: its bounds are sharp."""
-    n = counts.sum(axis=-1)
-    risk, squares = counts @ law.values / n, counts @ law.values**2 / n
-    return {
-        "risk": risk / 2 if name.startswith("vote") else risk,
-        "tandem": risk / 4,
-        "errors": counts @ law.values,
-        "second_moment": squares,
-        "sample_variance": np.maximum(squares - risk**2, 0) * n / (n - 1),
-        "shortfall": counts @ np.maximum(0.5 - law.values, 0) / n,
-        "variance": np.asarray(law.variance),
-        "n": n,
-        "overlap": n,
-    }
-
-
 def _observed(name: str, law: Law, counts: Ints) -> Floats:
-    if name.startswith("variance"):
-        return _statistics(name, law, counts)["sample_variance"]
-    return counts @ law.values / counts.sum(axis=-1)
+    return law.statistics(counts)["sample_variance" if name.startswith("variance") else "risk"]
 
 
 def _misses(
@@ -119,9 +100,7 @@ def _misses(
 
 
 def _taken(name: str, bound: Bound, law: Law, counts: Ints, kl_div: float, delta: float) -> Floats:
-    wanted = inspect.signature(bound).parameters
-    if "losses" in wanted:
-        each = partial(bound, delta=delta)
-        return np.array([each(law.values[row > 0], counts=row[row > 0]) for row in counts])
-    known = {**_statistics(name, law, counts), "kl_div": kl_div, "delta": delta}
-    return bound(**{key: value for key, value in known.items() if key in wanted})
+    """In a vote, half of the weight errs on each row that it gets wrong: its bounds are sharp."""
+    risk, n = _observed(name, law, counts), counts.sum(axis=-1)
+    vote = {"risk": risk / 2, "tandem": risk / 4, "overlap": n} if name.startswith("vote") else {}
+    return law.apply(bound, counts, kl_div=kl_div, delta=delta, **vote)

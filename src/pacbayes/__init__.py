@@ -11,7 +11,7 @@ from pacbayes._legacy import pickles as _pickles
 from pacbayes._version import __version__
 
 if TYPE_CHECKING:
-    from pacbayes import bounds, posteriors, solvers
+    from pacbayes import bounds, posteriors, solvers, testing
     from pacbayes._api import (
         ChosenThreshold,
         audit,
@@ -67,12 +67,13 @@ __all__ = [
     "posteriors",
     "read",
     "solvers",
+    "testing",
     "verify",
 ]
 
 _pickles.install()
 
-_SUBPACKAGES = ("bounds", "posteriors", "solvers", "torch")
+_SUBPACKAGES = ("bounds", "posteriors", "solvers", "testing", "torch")
 _HOMES = {
     "Accumulator": "_claims.batches",
     "Audit": "_results",

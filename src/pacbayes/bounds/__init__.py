@@ -2,7 +2,9 @@
 
 Every bound takes its statistics first, then ``kl_div``, ``n`` and ``delta``. Arguments broadcast,
 scalars give a float, and the result is rounded up and capped at 1 (at 1/4 for a variance).
-`gaffke`, `betting` and `anytime_betting` take the losses themselves.
+`gaffke`, `betting` and `anytime_betting` take the losses themselves. Where a bound has a free
+constant, a grid of values is paid for; ``catoni(..., c=0.4)`` takes one fixed value instead.
+`pacbayes.testing` measures how often a bound misses, be it one of these or your own.
 
 The PAC-Bayes bounds share these conditions. The n rows are independent draws from one law. Every
 loss lies in [0, 1]. The prior, n, delta and the choice of bound are fixed before the rows are

@@ -186,7 +186,7 @@ def test_edits_and_limits_are_noted(inspect):
     log = inspect_log(["C", "I"])
     log["samples"][0]["scores"]["match"]["history"] = [{"value": "I"}, {"value": "C"}]
     log["eval"]["config"]["limit"] = 2
-    assert codes(inspect(log).notes) == {"edited-scores", "limited"}
+    assert codes(joined([inspect(log)]).table.notes) == {"edited-scores", "limited"}
 
 
 def test_a_question_is_the_same_however_it_is_shown(inspect):

@@ -12,7 +12,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -101,6 +101,17 @@ def _settings(given: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
         yield prefix + key, text if short else digest(json.dumps(value, sort_keys=True))[1:9]
 
 
+class Extent(NamedTuple):
+    """How many samples of a task a run scored, of the ``size`` that its data set has, if known.
+
+    ``in_order`` says that the run took them as they stand in the data set, without a shuffle.
+    """
+
+    scored: int
+    size: int | None
+    in_order: bool
+
+
 @dataclass(frozen=True)
 class Log:
     """What an evaluation log says of its table, in which a row is one attempt."""
@@ -111,6 +122,7 @@ class Log:
     run: str = ""  # The same in a retry, and in a copy in another format.
     started: str = ""
     lacks_filter: str | None = None  # The filter that was asked for, if no task has it.
+    extents: Mapping[str, Extent] = field(default_factory=dict)  # By task, where the log tells.
 
     @property
     def scores(self) -> tuple[str, ...]:
@@ -266,11 +278,3 @@ def aggregated(how: Any, direction: bool | None) -> Meaning:
     """The meaning of a score whose samples the tool combines by something other than the mean."""
     function = repr(how) if str(how).isidentifier() else "a function of its own"
     return Meaning(direction, problem=f"is combined by {function}, not by the mean")
-
-
-def limited(count: int, total: Any) -> list[Remark]:
-    """A note on a run that took the first samples of its data set."""
-    if not (isinstance(total, int) and count < total):
-        return []
-    text = f"The run took the first {count:,} of {total:,} samples. They stand for the rest only"
-    return [Remark("limited", f"{text} if the data set is in random order.")]

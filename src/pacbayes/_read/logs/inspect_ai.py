@@ -20,7 +20,7 @@ from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._errors import InputError
 from pacbayes._numerics import Floats, Ints
 from pacbayes._read import limits, logs
-from pacbayes._read.logs import Attempt, Log, Meaning, Setup, digest_of, section
+from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, digest_of, section
 from pacbayes._read.names import listing, quoted
 from pacbayes._read.records import Values
 from pacbayes._read.source import ReadOptions, Source, open_archive, unzipped
@@ -121,12 +121,12 @@ def _table(source: Source, header: _Object, samples: Iterable[_Object]) -> Table
         notes.append(
             Remark("edited-scores", f"Samples with edited scores: {len(scoring.edited):,}.")
         )
-    shuffled = dataset.get("shuffled") or config.get("sample_shuffle") is not None
-    if isinstance(config.get("limit"), int) and not shuffled:
-        notes += logs.limited(config["limit"], dataset.get("samples"))
+    seed = config.get("sample_shuffle")  # 0 is a seed.
+    shuffled = dataset.get("shuffled") or not (seed is None or seed is False)
+    extent = Extent(len(by_id), dataset.get("samples"), not (shuffled or config.get("sample_id")))
     run, started = str(spec.get("task_id") or spec.get("run_id") or ""), str(spec.get("created"))
     setups = {(model, task): Setup.of(model, task, *_settings(header))}
-    log = Log("Inspect", scoring.meanings(attempts), setups, run, started)
+    log = Log("Inspect", scoring.meanings(attempts), setups, run, started, extents={task: extent})
     return logs.log_table(source, log, attempts, notes)
 
 

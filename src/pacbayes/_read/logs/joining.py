@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import commonpath
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -37,11 +37,31 @@ _UNKNOWN_MODELS = Sign(
     "summary, or each model's logs in a folder of its own.",
     "the logs in each folder are of one model",
 )
+_DRAW_AT_RANDOM = (
+    "Draw one, with Inspect's --sample-shuffle, lm-eval's --samples or promptfoo's --filter-sample."
+)
+_DRAWN_BY_TASK = Sign(
+    "drawn-by-task",
+    "These logs have several tasks, and a tool takes its samples from each on its own, which is no "
+    "random part of them all. Certify one task, with --where 'task==NAME'.",
+    "the questions were drawn at random from all the tasks together",
+)
 _UNNAMED = Remark(
     "unnamed-model",
     "A log does not name its model, and no summary beside it does. A summary also says which way "
     "a score is better, and whether it is a mean.",
 )
+
+
+class Benchmark(NamedTuple):
+    """What logs say of the benchmark that their questions are a part of.
+
+    ``size`` counts its questions, if every log records that. ``not_random`` stops a claim about
+    all of them, where the questions that ran are no random draw from them.
+    """
+
+    size: int | None = None
+    not_random: Sign | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +87,7 @@ class Attempts:
     rule: Ints  # The place in ``rules`` of the row's reducer.
     rules: tuple[Reducer, ...]
     planned: Bools  # True for a sample that was planned and never ran.
+    benchmark: Benchmark
 
 
 def join_logs(
@@ -113,7 +134,7 @@ def join_logs(
     model, task, logs = _labels(frame["model"]), _labels(tasks), [logs[at] for at in used]
     if not logs:
         empty = (whole.take(rows), (), (), None, False, None, None, side, model, False)
-        return Attempts(*empty, side, task, side, side, (), side > 0)
+        return Attempts(*empty, side, task, side, side, (), side > 0, Benchmark())
 
     chosen = _chosen(logs, wanted, candidates)
     names = tuple(dict.fromkeys(name for columns in chosen for name in columns))
@@ -132,6 +153,7 @@ def join_logs(
     remarks += [meaning.sign for _, meaning in meanings if meaning.sign]
     # A log's own reducer takes one sample's epochs; any other, all the attempts at a question.
     sample = is_own * (1 + _numbered(log, _labels(frame["sample"]).codes))
+    benchmark = _benchmark(logs, set(frame["task"].unique()), remarks)
     return Attempts(
         table=_table(frame, logs, places, remarks),
         scores=scores,
@@ -149,7 +171,29 @@ def join_logs(
         rule=rule,
         rules=rules,
         planned=~frame["ran"].to_numpy(),
+        benchmark=benchmark,
     )
+
+
+def _benchmark(logs: Sequence[Table], tasks: set[str], remarks: list[Remark]) -> Benchmark:
+    """That of these tasks. A run that took only the first questions also gets a note.
+
+    lm-eval, Inspect and promptfoo take the first unless told otherwise. HELM and lighteval always
+    shuffle, and record no size. Every tool draws from each task on its own.
+    """
+    extents = [item for table in logs for item in _log(table).extents.items() if item[0] in tasks]
+    sizes = {task: extent.size for task, extent in extents if isinstance(extent.size, int)}
+    size = sum(sizes.values()) if len(sizes) == len(tasks) else None
+    parts = [extent for task, extent in extents if extent.scored < sizes.get(task, np.inf)]
+    if first := next((extent for extent in parts if extent.in_order), None):
+        of = f" of {first.size:,}" if first.size else ""
+        text = f"The run took the first {first.scored:,}{of} samples"
+        if first.size:
+            rest = "They stand for the rest only if the data set is in random order."
+            remarks.append(Remark("limited", f"{text}. {rest}"))
+        text += f", in the data set's own order, and no random part of it. {_DRAW_AT_RANDOM}"
+        return Benchmark(size, Sign("first-questions", text, "the data set is in random order"))
+    return Benchmark(size, _DRAWN_BY_TASK if len(tasks) > 1 and (parts or not size) else None)
 
 
 def _log(table: Table) -> Log:

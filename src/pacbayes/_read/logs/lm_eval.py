@@ -14,7 +14,7 @@ from typing import Any
 
 from pacbayes._errors import InputError
 from pacbayes._read import logs
-from pacbayes._read.logs import Attempt, Log, Meaning, Setup, section
+from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, section
 from pacbayes._read.names import fold, listing
 from pacbayes._read.records import Values, columns_of
 from pacbayes._read.source import ReadOptions, Source
@@ -93,7 +93,7 @@ def _table(
         record["arguments"] = record["resps"] = record["filtered_resps"] = None  # They are large.
         by_task.setdefault(name, {}).setdefault(used, []).append((line, record))
     attempts, meanings, notes, setups = list[Attempt](), dict[str, Meaning](), list[Remark](), {}
-    unmet = wanted
+    unmet, extents = wanted, {}
     for name, by_filter in by_task.items():
         used, is_wanted = _chosen_filter(list(by_filter), wanted, source.name)
         unmet = None if is_wanted else unmet
@@ -104,7 +104,9 @@ def _table(
         chosen = _under(used, by_filter)
         fields = columns_of([{"doc": record.get("doc")} for _, record in chosen], source.name)
         rows = _attempts(chosen, _questions(chosen, fields), name, setup.model)
-        notes += _remarks(summary, name, rows)
+        notes += _signs(summary, name, rows)
+        ids, size = {row.id for row in rows}, section(summary, "n-samples", name).get("original")
+        extents[name or "unnamed"] = Extent(len(ids), size, ids == set(map(str, range(len(ids)))))
         for metric in dict.fromkeys(key for row in rows for key in row.scores):
             mean = logs.mean_of([row.scores.get(metric) for row in rows])
             meaning = _meaning(metric, summary, name, used, mean)
@@ -117,7 +119,7 @@ def _table(
                 other if other.problem or not (meaning.problem or meaning.sign) else meaning
             )
         attempts += rows
-    log = Log("lm-eval", meanings, setups, date, date, unmet)
+    log = Log("lm-eval", meanings, setups, date, date, unmet, extents)
     return logs.log_table(source, log, attempts, notes, fields if len(by_task) == 1 else None)
 
 
@@ -208,7 +210,7 @@ def _chosen_filter(filters: list[str], wanted: str | None, source: str) -> tuple
     )
 
 
-def _remarks(summary: Any, task: str, attempts: Sequence[Attempt]) -> list[Remark]:
+def _signs(summary: Any, task: str, attempts: Sequence[Attempt]) -> list[Sign]:
     count, sizes = len({row.sample for row in attempts}), section(summary, "n-samples", task)
     if count < len(attempts):
         text = (
@@ -222,7 +224,7 @@ def _remarks(summary: Any, task: str, attempts: Sequence[Attempt]) -> list[Remar
             "was cut off. Copy it again, or run it again."
         )
         return [Sign("documents-lacking", text, "the documents that it lacks were lost at random")]
-    return logs.limited(count, section(summary, "config").get("limit") and sizes.get("original"))
+    return []
 
 
 def _meaning(metric: str, summary: Any, task: str, used: str, mean: float) -> Meaning:

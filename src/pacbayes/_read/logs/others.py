@@ -11,7 +11,7 @@ import polars as pl
 
 from pacbayes._errors import InputError
 from pacbayes._read import limits, logs
-from pacbayes._read.logs import Attempt, Log, Meaning, Setup, digest_of, section
+from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, digest_of, section
 from pacbayes._read.names import Names, quoted
 from pacbayes._read.records import Values
 from pacbayes._read.source import ReadOptions, Source
@@ -104,8 +104,16 @@ def _promptfoo(source: Source, document: _Object, records: list[_Object]) -> Tab
         notes.append(_ABORTED)
     meanings = {name: Meaning(True) for attempt in attempts for name in attempt.scores}
     setups = {(model, task): setup for model, setup in models.values()}
-    log = Log("promptfoo", meanings, setups, str(document.get("evalId") or ""))
+    extents = {task: Extent(len(ids), tests, _are_first(records, config["tests"]))} if tests else {}
+    log = Log("promptfoo", meanings, setups, str(document.get("evalId") or ""), extents=extents)
     return logs.log_table(source, log, attempts, notes)
+
+
+def _are_first(records: list[_Object], tests: list[Any]) -> bool:
+    """Whether these are the results of a suite's first tests. No filter is recorded to say so."""
+    ran = {str(case := section(record, "testCase", "vars")): case for record in records}.values()
+    pairs = zip(ran, tests, strict=False)  # A test that ran also has the suite's default variables.
+    return all(section(test, "vars").items() <= given.items() for given, test in pairs)
 
 
 def _is_graded(record: _Object) -> bool:

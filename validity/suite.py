@@ -23,6 +23,7 @@ MODULES = (
     "fitting",
     "policies",
     "monitors",
+    "finite",
 )
 _HAS_TORCH = bool(find_spec("torch") and find_spec("safetensors"))
 _MADE_BY_TORCH = ("draw", "recursive")

@@ -6,7 +6,7 @@ from sklearn.naive_bayes import GaussianNB
 import pacbayes as pb
 from pacbayes import _results as c
 from pacbayes._claims.summaries import Histogram
-from pacbayes._results.evidence import AucEvidence
+from pacbayes._results.evidence import AucEvidence, FiniteEvidence
 from pacbayes._results.evidence.posterior import DrawEvidence
 
 
@@ -25,6 +25,9 @@ def certificates():
             n=900, risk=0.15, kl_div=0.2, vote_error=0.03, tandem=0.05, overlap=300
         ),
         "auc": AucEvidence.of(losses[:, 0] + 0.1, losses[:, 1:].ravel()),
+        "finite": FiniteEvidence(
+            sample=Histogram.of_losses(1.0 * (losses[:, 0] > 0.1)).evidence(), size=150
+        ),
         "recursive": c.RecursiveEvidence(risk=0.15, stages=stages),
         "draw": DrawEvidence(
             log_ratio=8.5,

@@ -8,6 +8,7 @@ from pacbayes._results.evidence.auc import AucEvidence
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
 from pacbayes._results.evidence.ensembles import StagedBlock, StagedEvidence, VoteEvidence
+from pacbayes._results.evidence.finite import FiniteEvidence
 from pacbayes._results.evidence.judge import AssistedEvidence
 from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
 from pacbayes._results.evidence.posterior import (
@@ -38,6 +39,7 @@ KINDS: tuple[type[Evidence], ...] = (
     BlendEvidence,
     PolicyEvidence,
     PolicyPosteriorEvidence,
+    FiniteEvidence,
 )
 
 __all__ = [
@@ -46,6 +48,7 @@ __all__ = [
     "AucEvidence",
     "BlendEvidence",
     "Evidence",
+    "FiniteEvidence",
     "MonteCarlo",
     "PolicyEvidence",
     "PolicyPosteriorEvidence",

@@ -3,8 +3,6 @@
 `verify` builds the claim again, so its wording is part of the stored format.
 """
 
-from __future__ import annotations  # So that `help` shows short names for the types.
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace

@@ -1,7 +1,5 @@
 """The certificate of one claim, and the one place where evidence becomes one."""
 
-from __future__ import annotations  # So that `help` shows short names for the types.
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -149,7 +147,7 @@ class Certificate(Result):
     def _population(self) -> Population:
         return self.scope
 
-    def _requiring(self, limits: Iterable[float]) -> Certificate:
+    def _requiring(self, limits: Iterable[float]) -> "Certificate":
         return require(self, limits)
 
     def _summary(self) -> Summary:

@@ -1,7 +1,5 @@
 """What every result has in common, and the assumptions that follow from its scope and evidence."""
 
-from __future__ import annotations  # So that `help` shows short names for the types.
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

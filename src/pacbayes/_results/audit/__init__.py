@@ -1,7 +1,5 @@
 """The audit, and the one place where measurements become one."""
 
-from __future__ import annotations  # So that `help` shows short names for the types.
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -119,7 +117,7 @@ class Audit(Result):
             return wording.summary(self)
         return wording.with_certificate(self._apart(), self.certificate, self.delta)
 
-    def _apart(self) -> Audit:
+    def _apart(self) -> "Audit":
         """Without the certificate: its share of delta, and its requirements."""
         if self.certificate is None:
             return self
@@ -132,7 +130,7 @@ class Audit(Result):
             budget=self.budget[1:],
         )
 
-    def _requiring(self, limits: Iterable[float]) -> Audit:
+    def _requiring(self, limits: Iterable[float]) -> "Audit":
         """With these limits on the bound of its certificate, if it has one."""
         if self.certificate is None:
             return self

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import pacbayes as pb
-from pacbayes._numerics import Bools, Floats
+from pacbayes._numerics import Bools, Floats, Ints
 from validity.checks import Check, simulated
 from validity.limits import SMALL_DELTA
 
@@ -75,6 +76,19 @@ _LAWS = (
     _Law("precision", "precision", _restated, _TWO_STEPS, design="prevalence"),
     _Law("recall", "recall", _recall, np.linspace(1, 0, 2000), design="prevalence"),
     _Law("a balanced accuracy", "balanced-accuracy", _balanced, _FLAT_TOP, design="prevalence"),
+    *(
+        _Law(name, metric, slack, chances, columns, design)
+        for design in ("groups", "weights")
+        for name, metric, slack, chances, columns in (
+            ("flat", "precision", _precision, np.full(2000, 0.7), 0),
+            ("good, then flat", "precision", _precision, _GOOD_THEN_FLAT, 0),
+            ("slowly falling", "precision", _precision, np.linspace(0.95, 0, 2000), 0),
+            ("one poor subgroup", "precision-worst", _precision, _GOOD_THEN_FLAT, 1),
+            ("recall", "recall", _recall, np.linspace(1, 0, 2000), 0),
+            ("the worst recall", "recall-worst", _recall, np.full(2000, 0.5), 1),
+            ("a flat accuracy", "accuracy", _accuracy, _FLAT_TOP, 0),
+        )
+    ),
 )
 
 
@@ -94,13 +108,15 @@ def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
         labels = rng.integers(law.columns + 1, size=_ROWS)
         counted, truth = labels == 1, truth | (labels == 0)
         options = {"by": {str(k): labels == k + 1 for k in range(law.columns)}}
-    if law.design == "prevalence":
-        options = {"prevalence": _PREVALENCE}
+    rows, design = _sampled(law.design, truth, rng)
+    options = {"by": {k: x[rows] for k, x in options["by"].items()}} if law.columns else {}
     limit = f"<={0.3 - _JUST}" if law.metric == "answered-error" else f">={0.7 + _JUST}"
 
     def chosen(delta: float) -> int | None:
         require = law.metric + limit
-        found = pb.choose_threshold(truth, -places, require=require, delta=delta, **options)
+        found = pb.choose_threshold(
+            truth[rows], -places[rows], require=require, delta=delta, **options, **design
+        )
         return None if found.threshold is None else -int(found.threshold)
 
     seen = [np.bincount(places, counted & one, len(law.chances)) for one in (truth, ~truth)]
@@ -111,6 +127,21 @@ def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
     return np.array([place is not None and false[place] for place in variants])
 
 
+def _sampled(design: str, truth: Bools, rng: np.random.Generator) -> tuple[Ints, dict[str, Any]]:
+    """The rows that stand for these, and the keywords that say how.
+
+    Positive rows come in more copies, or are kept more often, so to count rows is to be biased.
+    """
+    rows = np.arange(len(truth))
+    if design == "groups":
+        rows = np.repeat(rows, np.repeat(1 + 5 * truth[::2], 2))
+        return rows, {"groups": rows // 2}
+    if design == "weights":
+        rows = rows[truth | (rng.random(len(rows)) < 0.5)]
+        return rows, {"weights": 2.0 - truth[rows], "max_weight": 2}
+    return rows, {"prevalence": _PREVALENCE} if design == "prevalence" else {}
+
+
 def _without_a_margin(law: _Law, observed: Floats) -> int | None:
     """The threshold that the observed values alone would give."""
     met = np.flatnonzero(observed >= 0)
@@ -118,4 +149,4 @@ def _without_a_margin(law: _Law, observed: Floats) -> int | None:
         return None
     if law.metric.endswith("accuracy"):
         return int(observed.argmax())
-    return int(met[0] if law.metric == "recall" else met[-1])
+    return int(met[0] if law.metric.startswith("recall") else met[-1])

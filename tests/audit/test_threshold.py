@@ -148,8 +148,8 @@ def test_too_few_rows(truth, require):
     [
         ({"require": []}, "goes with --require"),
         ({"require": "auc>=0.9"}, "auc does not depend on a threshold"),
-        ({"groups": SEX}, "threshold has no bound for groups"),
-        ({"weights": SCORE**2, "max_weight": 99}, "threshold has no bound for weights"),
+        ({"strata": SEX}, "threshold has no bound for strata"),
+        ({"groups": SEX, "prevalence": 0.1}, "threshold has no bound for a prevalence with groups"),
         ({"missing": "worst"}, "count as the worst"),
         ({"require": "recall-gap<=0.1"}, "--by"),
     ],
@@ -199,7 +199,7 @@ def test_the_command(cli, tmp_path):
     none = cli(*audit, "--require", "precision>=0.999")
     assert none.code == 1 and none.out.startswith("No threshold can be certified")
     assert cli("verify", run, "--data", table).code == cli("report", run).code == 0
-    for wrong in (["--threshold", 1], ["--groups", "sex"], ["--metric", "auc"]):
+    for wrong in (["--threshold", 1], ["--strata", "sex"], ["--metric", "auc"]):
         assert cli(*audit, "--require", "precision>=0.8", *wrong).code == 2
 
 

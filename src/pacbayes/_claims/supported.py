@@ -67,7 +67,7 @@ _TABLE = {
                    _ONE_ROW_EACH, _ONE_MEAN, _ONE_MEAN),
     "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
                    _ONE_MEAN, _ONE_MEAN),
-    "threshold":  ("walk", _OTHER_ROWS, _OTHER_ROWS, _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
+    "threshold":  ("walk", "walk", "walk", _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
                    _ONE_MEAN),
     "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES, _ONE_MEAN,
                    _ONE_MEAN),

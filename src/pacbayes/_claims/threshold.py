@@ -3,27 +3,27 @@
 The search here only proposes. The certifier checks the route that it finds.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from pacbayes._claims import requirements
-from pacbayes._claims.audit import HANDFUL, audit_of, measurements_of, subgroups_in_order
+from pacbayes._claims.audit import audit_of, measurements_of
 from pacbayes._claims.counted import Counted
+from pacbayes._claims.cuts import Cuts, GroupCuts
 from pacbayes._claims.measures import metric_for
-from pacbayes._claims.tally import tally_of
-from pacbayes._data.labels import Labels, combinations
-from pacbayes._data.prepare import NO_LABEL
-from pacbayes._data.rows import Rows
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Remark
 from pacbayes._results import Audit, annotate
-from pacbayes._results.audit.choice import Choice, Plan, aim_of
+from pacbayes._results.audit.choice import Choice, Plan, aim_of, are_met
 from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
 from pacbayes._results.audit.targets import split_suffix
-from pacbayes._results.audit.walks import Route, Walk, as_counts
+from pacbayes._results.audit.walks import GroupWalk, Leg, Route, Walk, as_counts, hazard_of
 from pacbayes._results.gate import Requirement
 from pacbayes.bounds._walk import Start
 
@@ -38,7 +38,8 @@ _INFINITE = Remark(
 
 def audit_at_a_choice(counted: Counted) -> Audit:
     """Choose a threshold, and certify the requirements at it."""
-    spec, cuts = counted.spec, Cuts(counted)
+    spec = counted.spec
+    cuts = Cuts(counted) if spec.is_plain else GroupCuts(counted)
     wanted = requirements.placed(requirements.of_audit(spec), measurements_of(counted))
     choice = Choice(
         threshold=None,
@@ -46,101 +47,59 @@ def audit_at_a_choice(counted: Counted) -> Audit:
         subgroups=cuts.subgroups,
         totals=as_counts(cuts.totals),
         columns=max(len(spec.by), 1),
+        groups=cuts.groups,
     )
-    plan = Plan.of(choice, wanted, spec.delta, metrics=bool(spec.metrics))
+    plan_of = partial(Plan.of, requirements=wanted, delta=spec.delta, metrics=bool(spec.metrics))
+    plan = plan_of(choice)
 
     @cache
-    def others(cut: int) -> tuple[Measurement, ...]:
-        if cuts.totals[0].sum() == 1:
+    def measured(cut: int, without_one: bool = False) -> tuple[Measurement, ...]:
+        if without_one and counted.whole.n == 1:
             return ()
-        return tuple(measurements_of(cuts.counted_at(cut, without_a_row=True)))
+        return tuple(measurements_of(cuts.counted_at(cut, without_one=without_one)))
 
-    walkers, finite = [Walker(walk, cuts) for walk in plan.walks], np.isfinite(cuts.thresholds)
+    def sparing(cut: int) -> Choice:
+        spared = int(cuts.spared(cut).sum()) if isinstance(cuts, GroupCuts) else 1
+        return replace(choice, spared=spared)
+
+    def holds(cut: int) -> bool:
+        if not all(are_met(own, measured(cut), level) for own, level in plan.direct):
+            return False
+        others = measured(cut, True) if plan.rest else ()
+        return not plan.rest or (
+            bool(others) and are_met(plan.rest, others, plan_of(sparing(cut)).each)
+        )
+
+    walkers, finite = [_walker(walk, cuts) for walk in plan.walks], np.isfinite(cuts.thresholds)
     usable = np.flatnonzero(np.all([finite, *(walker.certified for walker in walkers)], axis=0))
-    cut = _wanted_cut(
-        usable,
-        lambda at: not plan.rest or (bool(others(at)) and plan.rest_is_met(others(at))),
-        wanted,
-        cuts,
-    )
+    for own, level in plan.direct:
+        usable = _while_met(usable, own, level, measured)
+    cut = _wanted_cut(usable, holds, wanted, cuts)
     if cut is None:
         promising = finite.any() and Survey(cuts, np.flatnonzero(finite)).meets(wanted).any()
         audit = audit_of(counted, replace(choice, promising=bool(promising)))
         return annotate(audit, notes=[] if finite[1:].all() else [_INFINITE])
     choice = replace(
-        choice,
+        sparing(cut),
         threshold=float(cuts.thresholds[cut]),
         flagged=as_counts(cuts.flagged(cut)),
         routes=tuple(walker.route(cut) for walker in walkers),
-        others=others(cut) if plan.rest or spec.metrics else (),
+        others=measured(cut, True) if plan.rest or spec.metrics else (),
     )
     return audit_of(cuts.counted_at(cut), choice)
 
 
-class Cuts:
-    """The rows that each threshold flags. Cut 0 flags none, and cut i the i highest scores.
-
-    A cell holds the rows of one class and one subgroup of each column. A subgroup with a handful of
-    rows is counted as empty.
-    """
-
-    def __init__(self, counted: Counted) -> None:
-        self.spec, self._counted, rows = counted.spec, counted, Rows.joined(counted.whole.kept)
-        assert isinstance(rows.target, Labels)
-        negated, index = np.unique(-rows.outputs[0], return_inverse=True)
-        self.thresholds, positive = (
-            np.append(np.inf, 0.0 - negated),
-            rows.target.among([self.spec.positive]),
-        )
-        cell, first = combinations([rows.target.codes, *(s.codes for s in rows.subgroups.values())])
-        self._cells, self._sizes = replace(rows[first], decided=()), np.bincount(cell)
-        self._keys = np.sort(cell * len(self) + index + 1)
-        subgroups = subgroups_in_order(counted)
-        self.subgroups = tuple(name for _, name in subgroups)
-        self.columns = np.array([key and key[0] for key, _ in subgroups])
-        members = [np.ones(len(first), dtype=bool)]
-        for key, _ in subgroups:
-            assert key is not None
-            labels = self._cells.subgroups[key[0]]
-            inside = labels.among([key[1]]) | (labels.gaps & (key[1] == NO_LABEL))
-            members.append(inside & (counted.tally[key].n >= HANDFUL))
-        places, self._members = np.nonzero(members)
-        self._slots = 2 * places + ~positive[first][self._members]
-        self.totals = self.flagged(len(self) - 1)
-        counts = [np.bincount(index + 1, marked) for marked in (positive, ~positive)]
-        self.overall: Ints = np.cumsum(np.column_stack(counts), axis=0).astype(np.int64)
-
-    def __len__(self) -> int:
-        return len(self.thresholds)
-
-    def flagged(self, cut: int) -> Ints:
-        """The positive and the negative rows that it flags: of all rows, then of each subgroup."""
-        counts = np.bincount(
-            self._slots, self._by_cell(cut)[self._members], 2 + 2 * len(self.columns)
-        )
-        return counts.astype(np.int64).reshape(-1, 2)
-
-    def counted_at(self, cut: int, *, without_a_row: bool = False) -> Counted:
-        """The tally at a threshold, perhaps without one of the rows that have that very score."""
-        flagged, sizes, before = self._by_cell(cut), self._sizes, self._counted
-        if without_a_row:
-            spared = np.arange(len(sizes)) == np.argmax((flagged > self._by_cell(cut - 1)) * sizes)
-            flagged, sizes = flagged - spared, sizes - spared
-        counts = np.append(flagged, sizes - flagged)
-        decided = Labels(np.repeat([0, 1], len(sizes)), np.array(self.spec.classes, dtype=object))
-        rows = replace(Rows.joined([self._cells] * 2), decided=(decided,), counts=counts)
-        spec = replace(self.spec, threshold=float(self.thresholds[cut]))
-        tally = {key: replace(part, rows=0, summaries={}) for key, part in before.tally.items()}
-        tally |= tally_of(rows[counts > 0], replace(spec, choose_threshold=False), before.measures)
-        tally[None].picture.update(scores=before.whole.picture["scores"])
-        tally[None] = replace(
-            tally[None], missing=before.whole.missing, clipped=before.whole.clipped
-        )
-        return replace(before, spec=spec, tally=tally)
-
-    def _by_cell(self, cut: int) -> Ints:
-        ends = np.searchsorted(self._keys, np.arange(len(self._sizes)) * len(self) + cut, "right")
-        return np.asarray(ends - (np.cumsum(self._sizes) - self._sizes))
+def _while_met(
+    usable: Ints,
+    direct: Sequence[Requirement],
+    level: float,
+    measured: Callable[[int], Sequence[Measurement]],
+) -> Ints:
+    """The usable cuts that meet requirements which all get harder in one direction."""
+    _, goes_up = hazard_of(direct[0]) or (None, False)
+    ordered = usable[::-1] if goes_up else usable
+    failing = bisect_left(ordered, True, key=lambda at: not are_met(direct, measured(at), level))
+    return np.sort(ordered[:failing])
 
 
 def _wanted_cut(
@@ -187,41 +146,46 @@ def _bisected(ranked: Ints, failed: int, passed: int, holds: Callable[[int], boo
     return int(ranked[passed])
 
 
-class Walker:
-    """One walk over the cuts. Its places count from the end at which it begins."""
+class Walker(ABC):
+    """One walk over the cuts. Its places count from the end at which it begins.
 
-    def __init__(self, walk: Walk, cuts: Cuts) -> None:
-        self._walk, self._cuts = walk, cuts
-        overall = cuts.overall[-1] - cuts.overall[::-1] if walk.goes_up else cuts.overall
-        self._ranked = walk.ranked(overall[:, None, :: -1 if walk.goes_up else 1])
+    ``ranked`` has the rows that count for a rank, or their mass, behind each place.
+    """
+
+    def __init__(self, walk: Walk | GroupWalk, ranked: Ints) -> None:
+        self._starts, self._goes_up, self._ranked = walk.starts, walk.goes_up, ranked
         self._reaches = list(self._from_each_start())
+
+    @abstractmethod
+    def _passes(self, first: int, last: int, met: Sequence[Start]) -> bool:
+        """Whether the stretch between two places passes."""
+
+    @abstractmethod
+    def _route(self, before: int, stretches: Iterable[tuple[int, int]]) -> Route:
+        """The evidence for these stretches."""
 
     @property
     def certified(self) -> Bools:
         """For each cut."""
-        marked = np.zeros(len(self._cuts), dtype=bool)
+        marked = np.zeros(len(self._ranked), dtype=bool)
         for _, first, last in self._reaches:
             marked[first : last + 1] = True
-        return marked[::-1] if self._walk.goes_up else marked
+        return marked[::-1] if self._goes_up else marked
 
     def route(self, cut: int) -> Route:
         """To a certified cut."""
         place = self._turned(cut)
         begin = next(begin for begin, first, last in self._reaches if first <= place <= last)
-        stretches = tuple(
-            (as_counts(self._passed(first)), as_counts(self._passed(last)))
-            for first, last in self._stretches(begin, place)
-        )
-        return Route(before=self._before(begin), stretches=stretches)
+        return self._route(self._before(begin), self._stretches(begin, place))
 
     def _from_each_start(self) -> Iterator[tuple[int, int, int]]:
         """Where each walk begins, and the first and the last place that it certifies."""
         tried, reached = -1, -1
-        for start in self._walk.starts:
+        for start in self._starts:
             begin, first = np.searchsorted(self._ranked, [start.first, start.last]).tolist()
             begin = max(begin, first - 1) if start.exact else begin
-            if begin > tried and first > reached:
-                stretches = list(self._stretches(begin, len(self._cuts) - 1))
+            if begin > tried and reached < first < len(self._ranked):
+                stretches = list(self._stretches(begin, len(self._ranked) - 1))
                 tried = begin
                 if stretches and stretches[-1][1] >= first:
                     reached = stretches[-1][1]
@@ -232,7 +196,7 @@ class Walker:
         met, place, length = self._met(begin), begin, 1
         while place <= end and length:
             last = min(place + length - 1, end)
-            if self._walk.passes(self._passed(place), self._passed(last), met):
+            if self._passes(place, last, met):
                 yield place, last
                 place, length = last + 1, 2 * length
             else:
@@ -240,17 +204,55 @@ class Walker:
 
     def _met(self, begin: int) -> list[Start]:
         counts = self._before(begin), int(self._ranked[begin])
-        return [start for start in self._walk.starts if start.is_ahead(*counts)]
+        return [start for start in self._starts if start.is_ahead(*counts)]
 
     def _before(self, place: int) -> int:
         return int(self._ranked[place - 1]) if place else -1
 
+    def _turned(self, index: int) -> int:
+        """The place of a cut, or the cut at a place."""
+        return len(self._ranked) - 1 - index if self._goes_up else index
+
+
+class RowWalker(Walker):
+    """A walk over independent rows, which counts them."""
+
+    def __init__(self, walk: Walk, cuts: Cuts) -> None:
+        self._walk, self._cuts = walk, cuts
+        overall = cuts.overall[-1] - cuts.overall[::-1] if walk.goes_up else cuts.overall
+        super().__init__(walk, walk.ranked(overall[:, None, :: -1 if walk.goes_up else 1]))
+
+    def _passes(self, first: int, last: int, met: Sequence[Start]) -> bool:
+        return self._walk.passes(self._passed(first), self._passed(last), met)
+
+    def _route(self, before: int, stretches: Iterable[tuple[int, int]]) -> Route:
+        counts = ((as_counts(self._passed(a)), as_counts(self._passed(b))) for a, b in stretches)
+        return Route(before=before, stretches=tuple(counts))
+
     def _passed(self, place: int) -> Ints:
         return self._walk.passed(self._cuts.flagged(self._turned(place)))
 
-    def _turned(self, index: int) -> int:
-        """The place of a cut, or the cut at a place."""
-        return len(self._cuts) - 1 - index if self._walk.goes_up else index
+
+class GroupWalker(Walker):
+    """A walk over groups, which adds up their masses."""
+
+    def __init__(self, walk: GroupWalk, cuts: GroupCuts) -> None:
+        self._walk, self._cuts = walk, cuts
+        super().__init__(walk, cuts.masses_passed(goes_up=walk.goes_up))
+
+    def _passes(self, first: int, last: int, met: Sequence[Start]) -> bool:
+        return self._walk.passes(self._leg(first, last), met)
+
+    def _route(self, before: int, stretches: Iterable[tuple[int, int]]) -> Route:
+        return Route(before=before, legs=tuple(self._leg(*ends) for ends in stretches))
+
+    def _leg(self, first: int, last: int) -> Leg:
+        sums = self._cuts.sums(first, last, goes_up=self._goes_up)
+        return Leg(first=int(self._ranked[first]), last=int(self._ranked[last]), sums=sums)
+
+
+def _walker(walk: Any, cuts: Any) -> Walker:
+    return (GroupWalker if cuts.groups else RowWalker)(walk, cuts)
 
 
 class Survey:
@@ -261,9 +263,10 @@ class Survey:
         for counts in cuts.overall[given].T:
             places.extend(np.searchsorted(counts, np.linspace(counts[0], counts[-1], _SURVEYED)))
         self.cuts = given[np.unique(places)]
-        flagged = np.array([cuts.flagged(cut) for cut in self.cuts])
-        self._cells = np.concatenate([flagged, cuts.totals - flagged], axis=2)
-        self._sizes, self._subgroups = np.maximum(cuts.totals, 1), cuts.subgroups
+        flagged = np.array([cuts.weighed(cut) for cut in self.cuts])
+        totals = cuts.weighed(len(cuts) - 1)
+        self._cells = np.concatenate([flagged, totals - flagged], axis=2)
+        self._sizes, self._subgroups = np.maximum(totals, 1e-300), cuts.subgroups
         self._spec, self._columns = cuts.spec, cuts.columns
 
     def meets(self, requirements: Sequence[Requirement]) -> Bools:

@@ -70,6 +70,25 @@ def by_rank(rows: int, fewest: float, delta: float, *, exact: bool, even: bool) 
     return [Start(first, last, exact, share) for (first, last), share in pairs]
 
 
+def by_mass(groups: int, fewest: float, delta: float) -> list[Start]:
+    """Starts for independent groups, each of which spreads a mass of at most 1 over its rows.
+
+    Each is the threshold at which the flagged rows have some expected mass. Their observed mass,
+    rounded down, stands in for the rank. A test needs a mass of about ``fewest`` to pass.
+    """
+    firsts, first = [], _FIRST_START * max(fewest, 2.0)
+    while first < groups:
+        firsts.append(math.ceil(first))
+        first *= _SPACING
+    weights, starts = 1 / np.arange(1.0, len(firsts) + 1) ** 2, []
+    for first, share in zip(firsts, weights / weights.sum() * delta * _MARGIN, strict=True):
+        nats = -math.log(share * _BRACKETS[False] / 2)
+        mass = (math.sqrt(nats / 2) + math.sqrt(nats / 2 + first)) ** 2
+        last = math.ceil(mass + math.sqrt(2 * mass * nats) + nats / 3)
+        starts.append(Start(first, last, exact=False, share=share * (1 - _BRACKETS[False])))
+    return starts
+
+
 def level(met: Sequence[Start], flagged: int) -> float:
     """The level of a test at so many flagged rows, on a walk from the first of these starts."""
     total = met[0].share + sum(start.share for start in met[1:] if start.last <= flagged)

@@ -7,7 +7,7 @@ only named metrics get intervals, which hold at every threshold that could have 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from pacbayes._errors import InputError
 from pacbayes._results.audit.claims import Table, joint_table, target_of, targets_of
@@ -15,6 +15,7 @@ from pacbayes._results.audit.measurement import Measurement
 from pacbayes._results.audit.targets import Claim, Target, split_suffix
 from pacbayes._results.audit.walks import (
     Counts,
+    GroupWalk,
     Route,
     Walk,
     as_array,
@@ -38,6 +39,9 @@ class Choice:
     threshold, ``promising`` says whether the observed values met the requirements at some.
     If it ``shares_delta``, any intervals take a part of the requirements' delta. The subgroups come
     from so many ``columns``, and ``nested`` is as in a walk.
+
+    Rows that have groups or weights make so many ``groups``, in which a lone row is one. The
+    ``others`` then lack the whole group of that row, which has so many ``spared`` rows.
     """
 
     threshold: float | None
@@ -51,6 +55,8 @@ class Choice:
     shares_delta: bool = False
     columns: int = 1
     nested: bool = True
+    groups: int = 0
+    spared: int = 1
 
 
 @dataclass(frozen=True)
@@ -58,10 +64,12 @@ class Plan:
     """How delta is spent: an equal part on each walk, and on the ``rest`` of the requirements.
 
     That last part is split over the rows: each row's score is a fixed threshold to all the others.
-    So is the delta of any intervals, which hold on their own.
+    So is the delta of any intervals, which hold on their own. With groups, requirements that only
+    get harder in one direction need no walk: they are ``direct``, and keep their ordinary bound.
     """
 
-    walks: list[Walk]
+    walks: list[Walk | GroupWalk]
+    direct: list[tuple[list[Requirement], float]]
     rest: list[Requirement]
     each: float
     for_intervals: float
@@ -73,46 +81,55 @@ class Plan:
     ) -> Self:
         shared_with_metrics = metrics and choice.shares_delta
         totals = as_array(choice.totals, 1 + len(choice.subgroups))
-        together: dict[object, list[Requirement]] = {}
+        together: dict[Any, list[Requirement]] = {}
         for one in requirements:
             found = hazard_of(one)
             kind = found and (found[0] == "impurity", found[1], is_about_subgroups(one))
-            together.setdefault(kind, []).append(one)
+            walkable = not (choice.groups and kind and kind[0] and kind[2])
+            together.setdefault(kind if walkable else None, []).append(one)
         part = Fraction(1, len(together) + shared_with_metrics)
         rest = together.pop(None, [])
-        budget, walks = [], []
-        for own in together.values():
-            # Each column's list of subgroups is fixed only given that column's labels.
-            lists = choice.columns if any(split_suffix(one.metric)[1] for one in own) else 1
-            budget.append(
-                take(f"a walk along the thresholds, for {_listed(own)}", delta, part, lists)
-            )
-            walks.append(
-                Walk(
-                    requirements=own,
-                    subgroups=choice.subgroups,
-                    totals=totals,
-                    prevalence=choice.prevalence,
-                    delta=budget[-1].each,
-                    nested=choice.nested,
-                )
-            )
-        by_row = take("", delta, part, int(totals[0].sum()))
+        budget, walks, direct = [], list[Walk | GroupWalk](), []
+        for (impure, goes_up, _), own in together.items():
+            purpose = f"a walk along the thresholds, for {_listed(own)}"
+            budget.append(share := take(purpose, delta, part, _lists(own, choice, choice.columns)))
+            shared: dict[str, Any] = {"requirements": own, "delta": share.each}
+            if not choice.groups:
+                shared |= {"prevalence": choice.prevalence, "nested": choice.nested}
+                walks.append(Walk(subgroups=choice.subgroups, totals=totals, **shared))
+            elif impure:
+                walks.append(GroupWalk(groups=choice.groups, goes_up=goes_up, **shared))
+            else:
+                direct.append((own, share.each))
+        scores = (choice.groups or int(totals[0].sum())) * choice.spared
+        by_row = take("", delta, part, scores * _lists(rest, choice, 1))
         subjects = [_listed(rest), "the intervals" if shared_with_metrics else ""]
         budget += [
             replace(by_row, purpose=f"{subject}, with each row's score as the threshold")
             for subject in subjects
             if subject
         ]
-        intervals = by_row if shared_with_metrics else take("", delta, parts=by_row.parts)
-        return cls(walks, rest, by_row.each, intervals.each, budget)
+        intervals = by_row if shared_with_metrics else take("", delta, parts=scores)
+        return cls(walks, direct, rest, by_row.each, intervals.each, budget)
 
-    def rest_is_met(self, others: Sequence[Measurement]) -> bool:
-        """To pass them all is to pass any that is false, so they need no split."""
-        targets = targets_of(others)
-        return all(
-            one.admits(target_of(targets, one).limit(one.side, self.each)) for one in self.rest
-        )
+
+def are_met(
+    requirements: Sequence[Requirement], measurements: Sequence[Measurement], delta: float
+) -> bool:
+    """To pass them all is to pass any that is false, so they need no split."""
+    targets = targets_of(measurements)
+    return all(one.admits(target_of(targets, one).limit(one.side, delta)) for one in requirements)
+
+
+def _lists(requirements: Sequence[Requirement], choice: Choice, columns: int) -> int:
+    """Over how many lists of subgroups some requirements split their part of delta.
+
+    Each of the ``columns`` has a list that is fixed only given its own labels. With groups no
+    labels fix one, so the rows have a say in which requirement is false.
+    """
+    if not any(split_suffix(one.metric)[1] for one in requirements):
+        return 1
+    return len(requirements) if choice.groups else columns
 
 
 def aim_of(requirements: Sequence[Requirement]) -> tuple[Aim, Requirement]:
@@ -134,7 +151,7 @@ def chosen_table(
     rows: int,
 ) -> Table:
     """Claims that hold together at the chosen threshold."""
-    if not requirements or sum(choice.totals[:2]) != rows:
+    if not requirements or (choice.groups or sum(choice.totals[:2])) != rows:
         raise InputError("The choice of a threshold needs a requirement, and counts every row.")
     if choice.subgroups != subgroups_in(measurements):
         raise InputError("The threshold was chosen for other subgroups.")
@@ -184,7 +201,8 @@ def _is_certified(
             one.check()
     pairs = zip(plan.walks, choice.routes, strict=True)
     arrived = all(walk.arrives(route, flagged) for walk, route in pairs)
-    return arrived and plan.rest_is_met(choice.others)
+    direct = all(are_met(own, measurements, level) for own, level in plan.direct)
+    return arrived and direct and are_met(plan.rest, choice.others, plan.each)
 
 
 def _bounds(one: Requirement, target: Target, side: Side) -> bool:

@@ -21,6 +21,7 @@ from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.gate import Requirement
 from pacbayes.bounds import _walk as walk
 from pacbayes.bounds._proportions import two_proportions
+from pacbayes.bounds._sums import shortfall
 from pacbayes.bounds._walk import Start
 
 # Positive and negative rows: those of all rows, and then those of each subgroup.
@@ -42,15 +43,30 @@ _WORST_IS_HIGHEST = {"answered-error"}
 
 
 @dataclass(frozen=True, kw_only=True)
+class Leg:
+    """A stretch of a walk over groups, with the whole masses behind its ``first`` and ``last`` end.
+
+    Each group has the bad mass that it has at the last threshold, and the good mass that it has at
+    the first. ``sums`` adds up bad, good, bad^2, bad * good and good^2 over the groups.
+    """
+
+    first: int
+    last: int
+    sums: tuple[float, float, float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Route:
     """A walk from its start to the chosen threshold, in stretches that leave out no threshold.
 
     Each has the rows that the walk has passed at its first threshold, and at its last. ``before``
     counts the ranked rows that lie before the walk's beginning, or is -1 if no threshold does.
+    A walk over groups has ``legs`` instead.
     """
 
     before: int
-    stretches: tuple[tuple[Counts, Counts], ...]
+    stretches: tuple[tuple[Counts, Counts], ...] = ()
+    legs: tuple[Leg, ...] = ()
 
 
 def hazard_of(one: Requirement) -> tuple[Hazard, bool] | None:
@@ -169,6 +185,45 @@ class Walk:
         least = min(start.share for start in self.starts) if self.nested else None
         fewest = low, fewest_false
         return two_proportions((high, false), classes, combine, level, below, fewest, least) < limit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GroupWalk:
+    """The walk for a precision on all rows, or its mirror image, over so many ``groups``."""
+
+    requirements: Sequence[Requirement]
+    groups: int
+    goes_up: bool
+    delta: float
+
+    @property
+    def _limit(self) -> float:
+        return min(map(_limit, self.requirements))
+
+    @cached_property
+    def starts(self) -> list[Start]:
+        """They follow from the requirements, delta and the number of groups."""
+        if not 0 < self._limit < 1:
+            return []
+        return walk.by_mass(
+            self.groups, math.log(self.delta) / math.log1p(-self._limit), self.delta
+        )
+
+    def passes(self, leg: Leg, met: Sequence[Start]) -> bool:
+        """Whether every threshold of a leg passes, on a walk that meets these starts."""
+        limit, keep = self._limit, 1 - self._limit
+        factors = [[keep, -limit, 0, 0, 0], [0, 0, keep**2, -2 * keep * limit, limit**2]]
+        total, squares = np.array(factors) @ leg.sums
+        return shortfall(self.groups, total, squares, limit, walk.level(met, leg.first)) <= 0
+
+    def arrives(self, route: Route, _: Ints) -> bool:
+        """Whether the route certifies the threshold at which it ends."""
+        ends = [route.before, *(end for leg in route.legs for end in (leg.first, leg.last))]
+        if not route.legs or ends != sorted(ends) or ends[-1] > self.groups:
+            raise InputError("The masses along the thresholds do not rise.")
+        met = [start for start in self.starts if start.is_ahead(*ends[:2])]
+        reached = bool(met) and met[0].last <= ends[-1]
+        return reached and all(self.passes(leg, met) for leg in route.legs)
 
 
 def is_about_subgroups(one: Requirement) -> bool:

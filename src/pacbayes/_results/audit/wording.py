@@ -130,7 +130,7 @@ def on_choice(audit: "Audit", choice: Choice) -> list[str]:
     (hits, false), (positives, _) = choice.flagged[:2], choice.totals[:2]
     aim, lead = aim_of(audit.requirements)
     why = _AIMS[aim].format(lead.metric)
-    seen = f"{hits + false:,} of the {audit.n:,} rows"
+    seen = f"{hits + false:,} of the {sum(choice.totals[:2]):,} rows"
     if is_abstention(one.metric for one in audit.requirements):
         why = "is the lowest, and answers the most rows" if aim == "lowest" else why
         seen = f"It answers {seen}, and {false:,} of those answers are wrong."

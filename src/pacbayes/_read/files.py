@@ -19,7 +19,7 @@ from pacbayes._cells.numerals import is_number
 from pacbayes._errors import InputError
 from pacbayes._files import is_part_of_a_result
 from pacbayes._read import summaries
-from pacbayes._read.logs import inspect_ai, lm_eval, others, understanding
+from pacbayes._read.logs import inspect_ai, lm_eval, others, swe_bench, understanding
 from pacbayes._read.names import Names, fold
 from pacbayes._read.records import TOP, is_json, json_values, read_records
 from pacbayes._read.sheets import read_workbook
@@ -43,8 +43,8 @@ _FOREIGN = {
 _TABLES = {".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xls", ".npy"}
 _PERHAPS_TABLES = {".json", ".txt", ".data"}  # Beside tables, these are side files.
 _VERSIONED = ("_delta_log", ".hoodie", "metadata/*.metadata.json")
-_LOGS = inspect_ai, lm_eval, others
-_JSON_LOGS = inspect_ai.read_json, lm_eval.read_json, others.read_json
+_LOGS = inspect_ai, lm_eval, others, swe_bench
+_JSON_LOGS = inspect_ai.read_json, lm_eval.read_json, others.read_json, swe_bench.read_json
 _ONE_AT_A_TIME = threading.Lock()  # Threads wait for a verdict, and do not each read the file.
 
 

@@ -25,7 +25,7 @@ FILE_NAME = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\d(?:T[-0-9]+(?:\.\d+)?)?)\.
 OPENING = re.compile(rb'(?:\[\s*)?\{\s*"doc_id"(?s:.*?)"(?:arguments|filtered_resps|metrics)"')
 # Early versions do not list their metrics, which are then all the keys but these.
 _NO_METRIC = re.compile(r"doc(_id)?|target|arguments|(filtered_)?resps|filter|task(_name)?|.*_hash")
-_BINARY = {"acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "em"}
+_BINARY = {"acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "em", "math_verify"}
 _LOWER_IS_BETTER = {"wer", "cer", "ter", "brier_score", "likelihood_diff", "pct_stereotype"}
 _MODEL_KEYS = ("peft", "delta", "pretrained", "model", "path", "engine")
 _OF_RUN = ("system_instruction", "chat_template", "fewshot_as_multiturn")

@@ -66,3 +66,24 @@ def test_the_command(cli):
     assert json.loads(cli(*options, "--json").out)["n"] == 3078
     assert "a chance of 0.9 to show" in cli(*options, "--power", 0.9, "--pooled").out
     assert cli("plan").code == cli(*options, "--margin", 0.1).code == 2
+
+
+@pytest.mark.parametrize(("gain", "share"), [(0, 0.1), (-0.02, 0.1), (0.03, 0.3)])
+def test_the_gate_for_no_worse_has_the_planned_power(gain, share):
+    n, rng = pb.plan(gain, no_worse_than=0.06, disagreement=share, **UNIT), np.random.default_rng(0)
+    chances = [(share + gain) / 2, 1 - share, (share - gain) / 2]
+    passed = [
+        pb.compare(gaps > 0, gaps < 0, score_range=(0, 1), require=-0.06).passed
+        for gaps in rng.choice([1, 0, -1], (120, n), p=chances)
+    ]
+    assert 0.7 <= np.mean(passed) <= 0.94
+
+
+def test_no_worse_on_the_command_line(cli):
+    options = "plan", "--no-worse-than", 0.02, "--disagreement"
+    assert json.loads(cli(*options, 0, "--json").out)["n"] == 149  # The first n with 0.98^n < 0.05.
+    assert (
+        "1,698, for a chance of 0.8 to show that any fall is under 0.02" in cli(*options, 0.1).out
+    )
+    for mistake in (["--difference", -0.02], ["--margin", 0.1]):
+        assert cli(*options, 0.1, *mistake).code == 2

@@ -113,7 +113,7 @@ _MOST_ROWS = 10**15
 
 
 def plan(
-    margin: float,
+    margin: float = 0.0,
     *,
     loss_range: tuple[float, float],
     mean: float | None = None,
@@ -124,6 +124,7 @@ def plan(
     power: float | None = None,
     disagreement: float | None = None,
     one_sided: bool = False,
+    no_worse_than: float | None = None,
     pooled: bool = False,
 ) -> int:
     """The rows (or groups) that `certify` needs for a margin, or with ``power``, `compare`.
@@ -146,6 +147,9 @@ def plan(
         the two gets right. For other values give ``std``, the deviation of the rows' differences.
     one_sided : bool
         With ``power``: plan for the one-sided bound to pass zero, and not for the verdict.
+    no_worse_than : float, optional
+        Plan for the gate that shows any fall to be smaller than this. ``margin`` is then the true
+        gain, which may be 0 or a smaller fall, and ``power`` is 0.8 unless given.
     pooled : bool
         With ``power``: plan for the method "stratified", which is proved for tasks of fixed sizes.
 
@@ -155,12 +159,14 @@ def plan(
     2704
     >>> plan(0.02, loss_range=(0, 1), power=0.8, disagreement=0.15)
     3078
+    >>> plan(no_worse_than=0.02, loss_range=(0, 1), disagreement=0.1)
+    1698
     """
     (low, high), delta = check_range(loss_range, "loss_range"), check_delta(delta)
     best, worst = (
         (low, high) if check_choice(side, "side", ("upper", "lower")) == "upper" else (high, low)
     )
-    if power is None:
+    if power is None and no_worse_than is None:
         flags = {"one_sided": one_sided or None, "pooled": pooled or None}
         _refuse("a comparison (--difference D, power=)", disagreement=disagreement, **flags)
         suffices = _for_margin(
@@ -168,8 +174,12 @@ def plan(
         )
     else:
         _refuse("one model's margin", mean=mean, candidates=None if candidates == 1 else candidates)
+        fall = float(check_between(no_worse_than or 0.0, "no-worse-than", 0, high - low))
+        check_above(margin, "difference", 0.0 - fall)
         law = _differences(margin, high - low, std, disagreement)
-        suffices = _for_power(*law, delta if one_sided else delta / 2, power, pooled)
+        level = delta if one_sided or no_worse_than is not None else delta / 2
+        limit = (1 + fall / (high - low)) / 2
+        suffices = _for_power(*law, limit, level, 0.8 if power is None else power, pooled)
     enough = 1
     while not suffices(enough):
         enough *= 2
@@ -216,15 +226,15 @@ def _differences(
     difference: float, width: float, std: float | None, disagreement: float | None
 ) -> tuple[Floats, Floats]:
     """The law of a row's difference as `compare` scales it, where 1/2 is a tie and 1 the worst."""
-    lead = float(check_between(check_above(difference, "difference", 0.0), "difference", 0, width))
-    lead /= width
+    lead = float(check_between(difference, "difference", -width, width)) / width
     if std is None:
         share = 1.0 if disagreement is None else disagreement
-        if check_between(share, "disagreement") < lead * (1 - 1e-12):
+        if check_between(share, "disagreement") < abs(lead) * (1 - 1e-12):
             raise InputError(
-                f"Models that differ by {difference:g} disagree on a share of at least {lead:g}."
+                f"Models that differ by {difference:g} disagree on a share of at least "
+                f"{abs(lead):g}."
             )
-        return np.array([0, 0.5, 1]), np.array([share + lead, 2 - 2 * share, abs(share - lead)]) / 2
+        return np.array([0, 0.5, 1]), np.abs([share + lead, 2 - 2 * share, share - lead]) / 2
     if disagreement is not None:
         raise InputError("Give the disagreement or std, and not both.")
     mean, spread = (1 - lead) / 2, float(check_between(std, "std", 0, width)) / (2 * width)
@@ -233,9 +243,10 @@ def _differences(
 
 
 def _for_power(
-    losses: Floats, chances: Floats, delta: float, power: float, pooled: bool
+    losses: Floats, chances: Floats, limit: float, delta: float, power: float, pooled: bool
 ) -> Callable[[int], bool]:
-    """Whether the bound passes a tie on the sample whose luck is the (1 - power)-quantile."""
+    """Whether the bound passes the ``limit`` on the sample whose luck is the (1 -
+    power)-quantile."""
     if not 0.5 <= power < 1:
         raise InputError(f"power must be at least 0.5 and below 1, such as 0.8; got {power:g}.")
     gaps, z = losses - chances @ losses, float(ndtri(power))
@@ -249,7 +260,7 @@ def _for_power(
         seen = counts > 0
         sample = losses[seen], counts[seen] * n / counts.sum()
         if pooled:
-            return stratified([sample], np.ones(1), delta) < 0.5
-        return gaffke_quantile(*sample, delta) < 0.5
+            return stratified([sample], np.ones(1), delta) < limit
+        return gaffke_quantile(*sample, delta) < limit
 
     return suffices

@@ -32,6 +32,9 @@ def plan(
         "--power P", "The wanted chance of the verdict better.  [default: 0.8]", _TWO
     ),
     one_sided: bool = flag("--one-sided", "Plan for a gate, compare --require 0.", _TWO),
+    no_worse_than: float | None = flag(
+        "--no-worse-than D", "Plan to show that any fall is smaller than this.", _TWO
+    ),
     pooled: bool = flag(
         "--pooled", "Plan for --method stratified, which is proved for tasks of fixed sizes.", _TWO
     ),
@@ -49,13 +52,18 @@ def plan(
     \b
     pacbayes plan --margin 0.01 --mean 0.9 --score
     pacbayes plan --difference 0.02 --disagreement 0.15 --power 0.8
+    pacbayes plan --no-worse-than 0.02 --disagreement 0.1
     """
     from pacbayes._claims.plan import plan as rows_needed
     from pacbayes._results.scope import confidence
 
+    difference = difference if no_worse_than is None else difference or 0.0
     gap = difference if margin is None else margin
     if gap is None or None not in (margin, difference):
-        raise InputError("Give --margin M to certify one model, or --difference D to compare two.")
+        raise InputError(
+            "Give --margin M to certify one model, or --difference D or --no-worse-than D to "
+            "compare two."
+        )
     if mean is not None and limits[0] < limits[1] and not limits[0] <= mean <= limits[1]:
         raise InputError(
             f"--mean must be between {limits[0]:g} and {limits[1]:g}, got {mean:g}. For another "
@@ -73,10 +81,17 @@ def plan(
         disagreement=disagreement,
         power=power,
         one_sided=one_sided,
+        no_worse_than=no_worse_than,
         pooled=pooled,
     )
     if power is None:
         asked, aim = {"margin": gap}, f"a margin of {gap:g}"
+    elif no_worse_than is not None:
+        asked = {"difference": gap, "power": power, "no_worse_than": no_worse_than}
+        aim = (
+            f"a chance of {power:g} to show that any fall is under {no_worse_than:g}, if the true "
+        )
+        aim += f"change is {gap:g},"
     else:
         asked = {"difference": gap, "power": power}
         aim = f"a chance of {power:g} to show a true difference of {gap:g}"

@@ -16,6 +16,7 @@ from pacbayes._errors import InputError, WriteError
 # What a folder of results holds.
 CERTIFICATE_FILE = "certificate.json"
 REPORT_FILE = "report.html"
+PLOT_FILE = "leaderboard.svg"
 MONITOR_FILE = "monitor.json"
 MONITOR_LOG_FILE = "monitor-batches.jsonl"
 MODEL_FILE = "model.skops"
@@ -108,7 +109,7 @@ def holds_a_result(folder: Path) -> bool:
 
 def is_part_of_a_result(path: Path) -> bool:
     """Whether a file is one that pacbayes keeps with a result, and so holds no data."""
-    names = CERTIFICATE_FILE, REPORT_FILE, MONITOR_FILE, MONITOR_LOG_FILE, *MODEL_FILES
+    names = CERTIFICATE_FILE, REPORT_FILE, PLOT_FILE, MONITOR_FILE, MONITOR_LOG_FILE, *MODEL_FILES
     return path.name in names and holds_a_result(path.parent)
 
 

@@ -12,6 +12,7 @@ from pacbayes._files import (
     CERTIFICATE_FILE,
     MODEL_FILES,
     MONITOR_FILE,
+    PLOT_FILE,
     REPORT_FILE,
     holds_a_result,
     is_own_page,
@@ -19,7 +20,7 @@ from pacbayes._files import (
     write_files,
 )
 from pacbayes._load.source import Source
-from pacbayes._results import Result, annotate
+from pacbayes._results import Leaderboard, Result, annotate
 
 
 def issued(spec: Spec, source: Callable[[], Source]) -> Result:
@@ -49,6 +50,8 @@ def check_record(spec: Spec, *replaced: str) -> None:
         CERTIFICATE_FILE: "" if ours else "a file that is no result of pacbayes",
         REPORT_FILE: "" if is_own_page(out / REPORT_FILE) else "a page that pacbayes did not write",
     } | {name: "" if ours and name in replaced else loss for name in MODEL_FILES}
+    if spec.job == "leaderboard" and not is_own_page(out / PLOT_FILE):
+        losses[PLOT_FILE] = "a plot that pacbayes did not write"
     for name, loss in losses.items():
         if loss and (out / name).exists():
             raise InputError(f"{out} holds {name}, {loss}. Choose another --out.")
@@ -63,10 +66,13 @@ def recorded(result: Result, spec: Spec, files: Mapping[str, bytes] | None = Non
         result = annotate(result, model_sha256=sha256_of_file(Path(spec.model_file)))
     result = annotate(result, strict=spec.strict, name=spec.name, meta=_pairs(spec))
     if spec.out is not None:
-        from pacbayes._report import render
+        from pacbayes._report import plot, render
 
         written = {REPORT_FILE: render(result), CERTIFICATE_FILE: result.to_json()}
+        written |= {PLOT_FILE: plot(result)} if isinstance(result, Leaderboard) else {}
         write_files(Path(spec.out), {**(files or {}), **written})
+        if PLOT_FILE not in written and is_own_page(stale := Path(spec.out, PLOT_FILE)):
+            stale.unlink()
     return result
 
 

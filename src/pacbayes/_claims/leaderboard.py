@@ -31,7 +31,7 @@ def leaderboard_of(counted: Counted) -> Leaderboard:
     spec, names, population = counted.spec, counted.subject.models, counted.population()
     method_for("ranks", "A leaderboard", spec)
     tasks = subgroups_in_order(counted)
-    level = shares_of(spec.delta, len(names), len(tasks))[0].each
+    level = shares_of(spec.delta, len(names), len(tasks), spec.each)[0].each
     strata = _losses(counted, counted.whole)
     means = sum(worst.mean(axis=1) for worst, _ in strata)
     order = np.argsort(np.round(means, 12), kind="stable")
@@ -63,6 +63,7 @@ def leaderboard_of(counted: Counted) -> Leaderboard:
             _leads(strata, order, level, advance),
             scope,
             delta=spec.delta,
+            each=spec.each,
             advance=advance,
             **counted.remarks("any of the models"),
         )

@@ -52,18 +52,21 @@ def verify(
 def report(
     path: Path = _RESULT,
     out: Path | None = flag(
-        "--out DIR", "A folder, or a name that ends in .html.  [default: the certificate's folder]"
+        "--out DIR",
+        "A folder, or a name that ends in .html; for a leaderboard's plot, in .svg.  [default: the "
+        "certificate's folder]",
     ),
     markdown: bool = flag("--markdown", "Print Markdown for a model card instead."),
+    as_latex: bool = flag("--latex", "Print a LaTeX table, for booktabs, instead."),
 ) -> None:
     """Write a stored result and its monitor as one HTML page.
 
     For a PDF, print the page from a browser.
     """
     from pacbayes._monitor.state import load_history
-    from pacbayes._report import render
+    from pacbayes._report import latex, plot, render
     from pacbayes._report.monitor import summary
-    from pacbayes._results import disagreements, display
+    from pacbayes._results import Leaderboard, disagreements, display
     from pacbayes._results.storage import load_result, result_file
 
     certificate, source = load_result(path), result_file(path)
@@ -73,6 +76,11 @@ def report(
             "Get a fresh copy, or issue the certificate again."
         )
     history = load_history(source, certificate)
+    if as_latex:
+        if markdown or out:
+            raise InputError("--latex prints its table. Leave out --markdown and --out.")
+        emit(latex.table(certificate._summary(), [summary(history).headline] if history else []))
+        return
     if markdown:
         if history is not None:
             emit(display.summary_markdown(summary(history)) + "\n")
@@ -81,14 +89,18 @@ def report(
     page = out or source.parent
     if page.is_dir() or not page.suffix:
         page /= REPORT_FILE
-    if page.suffix.lower() not in (".html", ".htm"):
+    if page.suffix.lower() == ".svg" and isinstance(certificate, Leaderboard):
+        content = plot(certificate)
+    elif page.suffix.lower() in (".html", ".htm"):
+        content = render(certificate, history)
+    else:
         raise InputError(
             f"A report is a page, and {page} is no name for one. Give a folder, or a name that "
             "ends in .html. For a PDF, print the page from a browser."
         )
     if page.exists() and not is_own_page(page):
         raise InputError(f"{page} is a page that pacbayes did not write. Choose another --out.")
-    write_files(page.parent, {page.name: render(certificate, history)})
+    write_files(page.parent, {page.name: content})
     say(f"Wrote {page}")
 
 

@@ -190,6 +190,9 @@ class Spec:
         "auto", "--method NAME", _MEANS, GATE,
         "auto (the tightest), gaffke, clopper-pearson, chernoff-kl, maurer-pontil, hoeffding, "
         "stratified, mattner-tasto, betting, or anytime if you look again as rows arrive.")
+    each: bool = _option(
+        False, "--each", "leaderboard", GATE,
+        "Give every model's own interval, as papers print them. Those hold one at a time.")
     complexity: float = _option(
         0.0, "--complexity NATS", "certify", GATE,
         "The price of a search for the predictor on these very rows: -ln of its probability under "

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pacbayes._monitor.state import History
 from pacbayes._numerics.rounding import digits_up
 from pacbayes._report import audit, certificate, leaderboard, monitor
-from pacbayes._results import Result, display
+from pacbayes._results import Leaderboard, Result, display
 from pacbayes._results.scope import confidence
 from pacbayes._results.storage import identity
 from pacbayes._terminal import printable
@@ -37,6 +37,11 @@ def render(result: Result, history: History | None = None) -> str:
         command=_command(result),
         **_CONTENTS[result.kind](result),
     )
+
+
+def plot(board: Leaderboard) -> str:
+    """The intervals and ranks as an SVG file."""
+    return fill("leaderboard-plot", **leaderboard.plot_contents(board))
 
 
 def fill(template: str, /, **contents: Any) -> str:

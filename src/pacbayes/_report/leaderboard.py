@@ -6,6 +6,7 @@ from typing import Any
 from pacbayes._report.intervals import Axis
 from pacbayes._results import Leaderboard
 from pacbayes._results import board as wording
+from pacbayes._results.scope import confidence
 
 _TASKS_A_TABLE = 7
 _NAMED_ROWS = 60
@@ -32,6 +33,18 @@ def contents(board: Leaderboard) -> dict[str, Any]:
         "named": len(models) <= _NAMED_ROWS,
         "ranks": wording.RANKS,
         "gaps": wording.GAPS if board.scope.charged else "",
+    }
+
+
+def plot_contents(board: Leaderboard) -> dict[str, Any]:
+    """What the plot needs as a file of its own. Its left margin fits the longest name."""
+    names = [model.name.translate({0xFFFE: "?", 0xFFFF: "?"}) for model in board.models]  # No XML.
+    how = "one at a time" if board.each else "together"
+    return contents(board) | {
+        "names": names,
+        "left": 20 + 7 * max(map(len, names)),
+        "claim": board.claim,
+        "label": f"{board.scope.quantity}: {confidence(board.delta)} intervals, which hold {how}",
     }
 
 

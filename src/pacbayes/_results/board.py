@@ -73,6 +73,8 @@ class Leaderboard(Result):
     models : from the best observed to the worst. Each has ``name``, ``observed``, ``lower``,
         ``upper``, ``best_rank`` (1 + the models certified better), ``worst_rank``, ``beats`` and
         its intervals on the ``tasks``. ``board["name"]`` gives one.
+    each : whether the intervals hold one at a time instead, as papers print them. The ranks still
+        hold together.
     ordered_pairs : in how many pairs one model is certified to be better.
     n : the number of questions, or of groups.
     warnings : the signs that were overruled with ``assume``. Each is text with a ``code``.
@@ -86,6 +88,7 @@ class Leaderboard(Result):
     kind: Literal["leaderboard"] = field(default="leaderboard", repr=False)
     claim: str = field(repr=False)
     n: int
+    each: bool = field(default=False, repr=False)
     ordered_pairs: int
     models: tuple[Standing, ...]
     scope: Scope = field(repr=False)
@@ -119,7 +122,9 @@ class Leaderboard(Result):
 
     def _disagreements(self) -> list[str]:
         names = [model.name for model in self.models]
-        fresh = issue_leaderboard(names, self.scorings, self.leads, self.scope, delta=self.delta)
+        fresh = issue_leaderboard(
+            names, self.scorings, self.leads, self.scope, delta=self.delta, each=self.each
+        )
         figures = ["n", "models", "ordered_pairs", "budget", "requirements", "claim"]
         return differences(self, fresh, figures, floor=1e-12)
 
@@ -127,12 +132,18 @@ class Leaderboard(Result):
         return _premises(self.scope, self.scorings)
 
 
-def shares_of(delta: float, models: int, tasks: int) -> tuple[Share, ...]:
-    """For the pairs, the models' intervals, and those by task. No score has a say in them."""
+def shares_of(delta: float, models: int, tasks: int, each: bool) -> tuple[Share, ...]:
+    """For the pairs, the models' intervals, and those by task. No score has a say in them.
+
+    With ``each`` the ranks are one claim and every interval another, and each takes all of delta.
+    """
     if models < 2:
         raise InputError("A leaderboard needs two models or more. For one, use certify or audit.")
     delta, tenths = check_delta(delta), Fraction(1 if tasks else 2, 10)
     pairs = "the test of each model against each other one, by Holm's method"
+    if each:
+        alone = take("each side of any one interval, as a claim of its own", delta, parts=2)
+        return take(pairs, delta, parts=models * (models - 1)), alone
     shares = (
         take(pairs, delta, Fraction(8, 10), models * (models - 1)),
         take("each side of each model's interval", delta, tenths, 2 * models),
@@ -149,6 +160,7 @@ def issue_leaderboard(
     scope: Scope,
     *,
     delta: float,
+    each: bool = False,
     checked: Iterable[Remark] = (),
     declared: Iterable[Remark] = (),
     warnings: Iterable[Remark] = (),
@@ -162,15 +174,16 @@ def issue_leaderboard(
     if not scorings or scorings[0].task is not None or scorings[0].pooled > scope.pooled:
         raise InputError("The scores on all questions are missing, or are not those of the claim.")
     whole, *tasks = scorings
-    budget = shares_of(delta, count, len(tasks))
+    budget = shares_of(delta, count, len(tasks), each)
     limits = whole.limits(count, budget[1].each)
-    apart = np.add.outer(*limits) > 1  # One's interval lies above another's.
+    apart = (np.add.outer(*limits) > 1) & (not each)  # One's interval lies above another's.
     log_p = leads.log_p(whole, count, budget[0].each, advance)
     better = certified_order(log_p, budget[0].delta, apart)
     if better.diagonal().any():
         raise InputError("Its sums make a model better than itself.")
     cells = [
-        _scores(one, one.task_limits(count, len(tasks), budget[-1].delta), scope) for one in tasks
+        _scores(one, one.task_limits(count, len(tasks), budget[-1].delta, each), scope)
+        for one in tasks
     ]
     models = tuple(
         Standing(
@@ -193,7 +206,8 @@ def issue_leaderboard(
             checked=tuple(checked), declared=(*_premises(scope, scorings), *declared)
         ),
         provenance=provenance.dated(),
-        claim=claim(scope, count, delta),
+        claim=claim(scope, count, delta, each),
+        each=each,
         n=whole.n,
         ordered_pairs=int(better.sum()),
         models=models,
@@ -229,15 +243,24 @@ GAPS = (
     "The intervals and ranks hold whatever the missing values would have been: each counts as the "
     "worst for its model, and as the best where another model is said to beat it."
 )
+_EACH = (
+    "Among many intervals that hold one at a time, a few may well be wrong, above all those of the "
+    "best and the worst observed. To compare models, use the ranks."
+)
 _TASKS_SHOWN = 8
 
 
-def claim(scope: Scope, models: int, delta: float) -> str:
+def claim(scope: Scope, models: int, delta: float, each: bool) -> str:
     quantity = ("clipped " if scope.clipped is not None else "") + scope.quantity
     added = [*(["lower is better"] if scope.side == "upper" else []), *scope.restrictions()]
+    held = f"all intervals and ranks of these {models:,} models hold together"
+    if each:
+        held = (
+            f"all ranks of these {models:,} models hold together, and the intervals one at a time"
+        )
     return (
-        f"With {confidence(delta)} confidence, all intervals and ranks of these {models:,} models "
-        f"hold together, for the expected {quantity} on {scope.covers()}"
+        f"With {confidence(delta)} confidence, {held}, for the expected {quantity} on "
+        + scope.covers()
         + (f" ({'; '.join(added)})." if added else ".")
     )
 
@@ -265,7 +288,9 @@ def summary(board: Leaderboard) -> Summary:
             (f"{board.scope.noun.capitalize()} counted", f"{board.n:,}"),
             ("Pairs ordered", f"{board.ordered_pairs:,} of {pairs:,}"),
         ],
-        findings=[RANKS, *([GAPS] if board.scope.charged else []), *([by_task] if tasks else [])],
+        findings=[
+            *compress([RANKS, _EACH, GAPS, by_task], [1, board.each, board.scope.charged, tasks])
+        ],
         gate=strictness(board.strict, board.warnings),
         cautions=board.warnings,
     )

@@ -107,13 +107,18 @@ class Scoring:
             found = np.array([average_at_least(sizes, *own, delta) for own in pairs])
         return found.reshape(2, models)
 
-    def task_limits(self, models: int, tasks: int, delta: float) -> Floats:
-        """The `limits` of one of so many tasks. All of theirs hold together, at delta."""
+    def task_limits(self, models: int, tasks: int, delta: float, each: bool) -> Floats:
+        """The `limits` of one of so many tasks.
+
+        All of theirs hold together at delta, or ``each``.
+        """
+        if each and self.listing is None:
+            return self.limits(models, delta / 2)
         if self.listing is None:
             return self.limits(
                 models, take("", delta, parts=2 * models * (self.parts or tasks)).each
             )
-        side = take("", delta, parts=2 * models).each
+        side = take("", delta, parts=2 if each else 2 * models).each
         level = self.listing.level(side, tasks)
         limits = self.limits(models, level)
         if self.listing.is_common(side):

@@ -7,7 +7,7 @@ half the margin, and four times delta. The method must hold, and "no margin" mus
 of evidence that has no check. So a new
 
 - metric needs its truth, as a function of a weighted population, in `truths`. It is then checked
-  under every design that its kind supports, on all rows and by subgroup;
+  under every design that its kind supports, on all rows and by subgroup, and so is its change;
 - kind of metric needs nothing more, and any other kind of claim a line in `cells.OTHER_KINDS`;
 - design needs a way to sample a population, in `designs.DESIGNS`;
 - method of evidence is named in some check's ``covers``.

@@ -12,7 +12,7 @@ from pacbayes._numerics import Bools
 from validity.designs import Design
 from validity.limits import SMALL_DELTA, Limit
 from validity.populations import Population
-from validity.truths import LOWER_IS_BETTER, TOPS
+from validity.truths import BOTTOMS, LOWER_IS_BETTER, TOPS
 
 # A public function with one sample filled in. It takes ``delta``, and what to measure.
 Auditor = Callable[..., pb.Audit]
@@ -37,6 +37,10 @@ class Audited:
         rows, options = self.design.draw(rng, 2 * _ROWS if self.by else _ROWS)
         if self.by:
             options["by"] = {column: population.subgroups[column][rows] for column in self.by}
+        if any(name.endswith(("-change", "-wins")) for name in self.metrics):
+            options["baseline"] = self.design.shown(population.baseline[rows])
+            if "judge" in options:
+                options["judge"] = np.c_[options["judge"], population.baseline[rows]]
         return partial(population.audit, rows, self.design.shown(population.X[rows]), **options)
 
     @cached_property
@@ -46,8 +50,7 @@ class Audited:
         for name in self.metrics:
 
             def on(inside: Bools, name: str = name) -> float:
-                weights = self.design.weigh(inside)
-                return float(population.metrics[name](population.y, population.X, weights))
+                return population.truth(name, self.design.weigh(inside))
 
             truths[name, None], columns = on(np.ones(len(population), dtype=bool)), []
             for column in self.by:
@@ -62,7 +65,11 @@ class Audited:
 
 
 def guarded_side(name: str) -> str:
-    return "upper" if name.removesuffix("-worst").partition("@")[0] in LOWER_IS_BETTER else "lower"
+    return (
+        "upper"
+        if _stem(name).removesuffix("-change").partition("@")[0] in LOWER_IS_BETTER
+        else "lower"
+    )
 
 
 def each_side(audit: Auditor, truths: Mapping[str, float], delta: float) -> dict[Any, Bools]:
@@ -73,7 +80,7 @@ def each_side(audit: Auditor, truths: Mapping[str, float], delta: float) -> dict
     misses = {}
     for side in SIDES:
         names = [name for name in truths if side in _gated_sides(name)]
-        require = [f"{n}>={_INSIDE}" if side == "lower" else f"{n}<={_top(n)}" for n in names]
+        require = [f"{n}>={_bottom(n)}" if side == "lower" else f"{n}<={_top(n)}" for n in names]
         results = with_looser(audit, delta, require=require) if names else ()
         for name in names:
             limit = limit_of(*(result[name] for result in results), side)
@@ -100,7 +107,11 @@ def statuses(audit: Auditor, require: Iterable[str], delta: float) -> np.ndarray
     result, loose = with_looser(audit, delta, require=require)
     pairs = [(one, result[one.metric, one.subgroup].observed) for one in result.requirements]
     farther = [
-        str(replace(one, limit=np.clip(2 * one.limit - observed, _INSIDE, _top(one.metric))))
+        str(
+            replace(
+                one, limit=np.clip(2 * one.limit - observed, _bottom(one.metric), _top(one.metric))
+            )
+        )
         for one, observed in pairs
     ]
     return np.array(
@@ -133,6 +144,16 @@ def _gated_sides(name: str) -> Sequence[str]:
     return ["upper"] if name.endswith("-gap") else SIDES
 
 
+def _stem(name: str) -> str:
+    return name.removesuffix("-worst").removesuffix("-gap")
+
+
 def _top(name: str) -> float:
     """Just under the greatest value that the metric can have."""
-    return TOPS.get(name.removesuffix("-worst").removesuffix("-gap"), 1.0) * (1 - _INSIDE)
+    return TOPS.get(_stem(name).removesuffix("-change"), 1.0) * (1 - _INSIDE)
+
+
+def _bottom(name: str) -> float:
+    """Just over the least."""
+    least = -_top(name) if _stem(name).endswith("-change") else BOTTOMS.get(_stem(name), 0.0)
+    return least + _INSIDE

@@ -9,7 +9,7 @@ import numpy as np
 
 from pacbayes._claims.supported import SUPPORTED, Unsupported, kind_of
 from pacbayes._metrics import metric_named
-from validity import certifiers, ranks, thresholds
+from validity import certifiers, gates, ranks, thresholds
 from validity.audits import Audited, all_together, each_side
 from validity.checks import Check, simulated
 from validity.designs import DESIGNS
@@ -20,6 +20,7 @@ OTHER_KINDS: dict[str, Callable[[str], Iterator[Check]]] = {
     "mean": certifiers.under_design,
     "threshold": thresholds.under_design,
     "ranks": ranks.under_design,
+    "wins": gates.wins_under_design,
 }
 # The methods of evidence that a cell's checks must come to use.
 _METHODS = {
@@ -50,11 +51,16 @@ def _audits(kind: str, design: str) -> Iterator[Check]:
     subject, cases = f"audit: {kind}, {design}", []
     for population in POPULATIONS:
         metrics = [name for name in population.metrics if _kind_of(name) == kind]
+        changes = [
+            f"{name}-change" for name in population.metrics if _kind_of(name, "change") == kind
+        ]
+        metrics = [*changes[: 1 if kind in ("mean", "share") else None], *metrics]
         samplings = DESIGNS[design](population) if metrics else ()
         cases += [Audited(population, one, metrics) for one in samplings if "audit" in one.jobs]
     for case in cases:
         law = f"{case.population.name}, {case.design.name}"
-        named = [name.partition("@")[0] for name in case.metrics if name != "score"]
+        named = [name.partition("@")[0] for name in case.metrics if name in case.population.metrics]
+        named = [name for name in named if name != "score"]
         covers = [*_METHODS.get((kind, design), ()), *(f"metric: {name}" for name in named)]
         peers = [other for other in cases if other.metrics == case.metrics]
         few = -(-4 // len(peers))
@@ -68,8 +74,10 @@ def _audits(kind: str, design: str) -> Iterator[Check]:
             yield simulated(f"{subject}, by two columns", law, trial, runs, quick=quick)
 
 
-def _kind_of(name: str) -> str:
-    return "mean" if name == "score" else kind_of(metric_named(name, positive=1, y_range=(0, 1)))
+def _kind_of(name: str, contrast: str = "") -> str:
+    if name == "score":
+        return "mean"
+    return kind_of(metric_named(name, positive=1, y_range=(0, 1)), contrast)
 
 
 def _sides(case: Audited, rng: np.random.Generator, delta: float) -> Any:
@@ -84,4 +92,5 @@ def by_subgroup(case: Audited, rng: np.random.Generator, delta: float) -> Any:
     misses = {
         ("", f"{name}, {side}"): x for (name, side), x in each_side(audit, truths, delta).items()
     }
-    return misses | {("", "table"): all_together(audit, case.truths, delta, metrics=case.metrics)}
+    named = [name + end for name in case.metrics for end in ("", "-gap")]
+    return misses | {("", "table"): all_together(audit, case.truths, delta, metrics=named)}

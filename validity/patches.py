@@ -11,9 +11,9 @@ from unittest import mock
 import numpy as np
 
 from pacbayes._results.audit import targets, walks
-from pacbayes._results.audit.measurement import Ranks
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.ranks import Leads, Scoring
+from pacbayes._results.measurement import Ranks
 from pacbayes.bounds import _walk as walk
 from validity import formulas
 

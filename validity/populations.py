@@ -58,6 +58,18 @@ class Population:
         unlike = chance[1] < np.where(self.losses > np.median(self.losses), 0.65, 0.4)
         return {"like": (2 * chance[0]).astype(int), "unlike": 1 * unlike}
 
+    @cached_property
+    def baseline(self) -> Any:
+        """Another model's scores or predictions. For a quarter of the rows it has another row's."""
+        rng, rows = np.random.default_rng(4), np.arange(len(self))
+        return self.X[np.where(rng.random(len(self)) < 0.25, rng.permutation(rows), rows)]
+
+    def truth(self, name: str, weights: Floats) -> float:
+        """A metric under these weights, or its change from the baseline."""
+        metric = self.metrics[stem := name.removesuffix("-change")]
+        before = 0 if stem == name else metric(self.y, self.baseline, weights)
+        return float(metric(self.y, self.X, weights) - before)
+
     def audit(self, rows: Ints, said: Any, **options: Any) -> pb.Audit:
         """Of these rows, whose scores or predictions are ``said``."""
         if self.y is None:
@@ -78,6 +90,7 @@ def _of_predictions(rng: np.random.Generator) -> tuple[Population, ...]:
         Population("two classes", chances, two, abs(chances - two), truths.TWO_CLASSES),
         Population("three classes", columns, three, doubts, truths.THREE_CLASSES),
         Population("quantities", guesses, amounts, errors, truths.QUANTITIES, limits),
+        Population("intervals", np.c_[guesses - 1, guesses + 2], amounts, errors, truths.INTERVALS),
     )
 
 
@@ -86,5 +99,5 @@ COINS, *_GRADED = (
     Population.of_scores(law.name, 1 - law.draw(_rng, SIZE))
     for law in (bernoulli(0.3), SPIKES, LAWS[-1])
 )
-TWO_CLASSES, THREE_CLASSES, QUANTITIES = _of_predictions(_rng)
-POPULATIONS = (COINS, *_GRADED, TWO_CLASSES, THREE_CLASSES, QUANTITIES)
+TWO_CLASSES, THREE_CLASSES, QUANTITIES, INTERVALS = _of_predictions(_rng)
+POPULATIONS = (COINS, *_GRADED, TWO_CLASSES, THREE_CLASSES, QUANTITIES, INTERVALS)

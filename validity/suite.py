@@ -17,6 +17,7 @@ MODULES = (
     "cells",
     "metrics",
     "lists",
+    "gates",
     "learners",
     "networks",
     "commands",

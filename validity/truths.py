@@ -47,6 +47,8 @@ TWO_CLASSES: dict[str, Truth] = {
             **_ANY_CLASSES,
             "recall": _by(sk.recall_score),
             "specificity": _by(sk.recall_score, pos_label=0),
+            "fpr": lambda *given: 1 - _by(sk.recall_score, pos_label=0)(*given),
+            "fnr": lambda *given: 1 - _by(sk.recall_score)(*given),
             "precision": _by(sk.precision_score),
             "npv": _by(sk.precision_score, pos_label=0),
             "answered-error": lambda *given: 1 - _by(sk.precision_score)(*given),
@@ -85,12 +87,30 @@ QUANTITIES: dict[str, Truth] = {
     "rmse": _by(sk.root_mean_squared_error),
     "pinball@0.9": _by(sk.mean_pinball_loss, alpha=0.9),
     "mape@100%": _mean(lambda y, said: np.minimum(abs(said / y - 1), 1)),
+    "wape": lambda y, said, weights: (weights @ abs(y - said)) / (weights @ y),
+    "bias": _mean(lambda y, said: said - y),
     "error@0.8": _quantile,
     "within@1.5": _mean(lambda y, said: abs(y - said) <= 1.5),
 }
 
-LOWER_IS_BETTER = {"error-rate", "answered-error", "cost", "brier", "log-loss"}
+# The predictions are a lower and an upper end.
+INTERVALS: dict[str, Truth] = {
+    "coverage": _mean(lambda y, ends: (ends[:, 0] <= y) & (y <= ends[:, 1]))
+}
+
+LOWER_IS_BETTER = {
+    "fpr",
+    "fnr",
+    "wape",
+    "error-rate",
+    "answered-error",
+    "cost",
+    "brier",
+    "log-loss",
+}
 LOWER_IS_BETTER |= {"mae", "mse", "rmse", "pinball", "mape", "error"}
 # About the greatest value that a metric can have, if that is not 1.
 TOPS = {"cost@fp=1,fn=5": 5, "cost@0>1=5,other=1": 5, "log-loss@0.01": 4.6}
-TOPS |= {"mae": 9, "mse": 81, "rmse": 9, "pinball@0.9": 8, "error@0.8": 9}
+TOPS |= {"mae": 9, "mse": 81, "rmse": 9, "pinball@0.9": 8, "error@0.8": 9, "bias": 9}
+# The least, if that is not 0.
+BOTTOMS = {"bias": -9.0}

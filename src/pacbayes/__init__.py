@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pacbayes._learn.linear.gaussian import GaussianLinearRegressor
     from pacbayes._learn.staged.classifier import CertifiedClassifier
     from pacbayes._learn.staged.regressor import CertifiedRegressor
+    from pacbayes._metrics.own import Metric
     from pacbayes._monitor.monitor import Monitor
     from pacbayes._numerics.kl import kl, kl_inverse_lower, kl_inverse_upper
     from pacbayes._read import read
@@ -47,6 +48,7 @@ __all__ = [
     "GaussianLinearRegressor",
     "InputError",
     "Leaderboard",
+    "Metric",
     "Monitor",
     "Verification",
     "__version__",
@@ -84,6 +86,7 @@ _HOMES = {
     "CertifiedClassifier": "_learn.staged.classifier",
     "CertifiedRegressor": "_learn.staged.regressor",
     "GaussianLinearRegressor": "_learn.linear.gaussian",
+    "Metric": "_metrics.own",
     "Monitor": "_monitor.monitor",
     "certify": "_api",
     "certify_draws": "_claims.posterior.draws",

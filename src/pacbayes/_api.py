@@ -66,12 +66,6 @@ def _result(job: str, data: Mapping[str, Any], limits: Any, options: dict[str, A
         options.pop("side", None)
         spec = Spec.of(job, **options)
         return issued(spec, lambda: file_source(list(map(os.fspath, given)), spec))
-    if options["range"] is None and "y_true" not in data:
-        raise InputError(
-            f"{'loss' if job in ('certify', 'compare') else 'score'}_range is required. Pass (low, "
-            "high), the limits that every possible value keeps to. They cannot be read off the "
-            "sample, which may have missed a rare large value."
-        )
     source = array_source(job, data, options)
     return issued(source.spec, lambda: source)
 
@@ -117,7 +111,7 @@ def certify(
     return result
 
 
-@_with_options("compare")
+@_with_options("compare", "baseline")
 def compare(
     first: Any,
     second: Any = None,
@@ -171,8 +165,8 @@ def audit(
     Parameters
     ----------
     y_true, y_pred : lists, or NumPy, pandas, Polars or Dask data; or one path
-        The predictions are classes, numbers, scores of the positive class, or a column of
-        probabilities for each class.
+        The predictions are classes, numbers, scores of the positive class, a column of
+        probabilities for each class, or for "coverage" a lower and an upper column.
     y_range : (low, high), optional
         The limits of every possible target and prediction, which "mae" and "rmse" need.
     """
@@ -180,7 +174,9 @@ def audit(
     return result
 
 
-@_with_options("audit", "positive", "threshold", "choose_threshold", "prevalence")
+@_with_options(
+    "audit", "positive", "threshold", "baseline_threshold", "choose_threshold", "prevalence"
+)
 def audit_scores(
     scores: Any, *, score_range: tuple[float, float] | None = None, **options: Any
 ) -> Audit:
@@ -222,7 +218,16 @@ class ChosenThreshold:
 
 
 @_with_options(
-    "audit", "judge", "threshold", "choose_threshold", "strata", "max_weight", "max_group_size"
+    "audit",
+    "judge",
+    "threshold",
+    "choose_threshold",
+    "baseline",
+    "baseline_threshold",
+    "fail_if",
+    "strata",
+    "max_weight",
+    "max_group_size",
 )
 def choose_threshold(y_true: Any, scores: Any = None, **options: Any) -> ChosenThreshold:
     """Choose a threshold, and certify on the same rows that it meets every requirement.

@@ -9,7 +9,7 @@ import json
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from types import NoneType
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import pacbayes as pb
 from pacbayes._remarks import Remark
@@ -38,6 +38,8 @@ def describe(kind, definitions):
         return {"$ref": f"#/$defs/{kind.__name__}"}
     if kind in SCALARS:
         return {"type": SCALARS[kind]}
+    if kind is Any:  # It is never stored.
+        return False
     parts = get_args(kind)
     if get_origin(kind) is Literal:
         return {"enum": list(parts)}

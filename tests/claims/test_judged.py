@@ -88,11 +88,10 @@ def test_what_cannot_be_made_valid_is_refused_by_name():
     human, judge = sample()
     labels = np.arange(len(human)) % 50
     for message, arguments in {
-        "with --groups": {"groups": labels},
         "with --strata": {"strata": labels},
         "with --weight": {"weights": labels, "max_weight": 50},
         "goes with --weight": {"max_weight": 50},
-        "one column of scores": {"losses": np.column_stack([human, human])},
+        "one judge's column for each": {"losses": np.column_stack([human, human])},
         "method for a judge": {"method": "anytime"},
         "No row has both": {"losses": human * np.nan},
         "one value for each": {"judge": judge[1:]},

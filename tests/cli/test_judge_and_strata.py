@@ -51,15 +51,14 @@ def test_other_designs_are_refused_by_name(cli, frame, tmp_path):
     frame.write_csv(table := tmp_path / "t.csv")
     human = ("--score-column", "human")
     for words, command, arguments in [
-        ("combined with --groups", "certify", (*human, "--groups", "part")),
         ("combined with --strata", "certify", (*human, "--strata", "part")),
-        ("takes one column", "certify", (*human, "--score-column", "id")),
+        ("one judge's column for each", "certify", (*human, "--score-column", "id")),
         (
             "with --target",
             "certify",
             ("--target", "human", "--prediction", "id", "--loss", "absolute"),
         ),
-        ("No such option", "compare", (*human, "--score-column", "id")),
+        ("one judge's column for each", "compare", (*human, "--score-column", "id")),
     ]:
         result = cli(command, table, *arguments, *JUDGED)
         assert (result.code, words in result.err) == (2, True)

@@ -435,7 +435,8 @@ def test_a_judge_in_a_log(certify, inspect):
 
     columns = ("--score-column", "human", "--judge-column", "grader")
     assert "labelled 10 of 30" in certify(inspect([0] * 30, sample=scores), *columns)["claim"]
-    assert "several attempts" in certify(inspect([0] * 30, epochs=2, sample=scores), *columns)
+    twice = certify(inspect([0] * 30, epochs=2, sample=scores), *columns)
+    assert "labelled 10 of 30" in twice["claim"]
 
 
 def test_every_models_value_for_every_question(certify, suites):

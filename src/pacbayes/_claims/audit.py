@@ -1,14 +1,17 @@
 """The audit: each metric's evidence on all rows and on each subgroup, and its gate."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pacbayes._claims import lists, requirements
 from pacbayes._claims.counted import Counted, evidence_of
-from pacbayes._claims.measures import SIDES, Measure, columns_for, named_metrics, stems_of
+from pacbayes._claims.measures import spellings, stems_of
+from pacbayes._claims.observe import SIDES, Measure, columns_for
 from pacbayes._claims.supported import kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Part
 from pacbayes._data.labels import natural
@@ -16,16 +19,18 @@ from pacbayes._data.prepare import Subgroup
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
+from pacbayes._metrics.metric import TRANSFORMS
 from pacbayes._remarks import Remark
 from pacbayes._results import Audit
 from pacbayes._results.audit import Picture, issue_audit
 from pacbayes._results.audit.choice import Choice
-from pacbayes._results.audit.measurement import TRANSFORMS, Measurement, Ranks
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import column_of, split_suffix
 from pacbayes._results.audit.wording import exactly, is_abstention
 from pacbayes._results.evidence import AucEvidence, BlendEvidence, StrataEvidence
 from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.lists import Listing
+from pacbayes._results.gate import Requirement
+from pacbayes._results.measurement import Measurement, Pair, Ranks
 
 HANDFUL = 5  # A subgroup with fewer rows or groups has no evidence, which could name a person.
 _MOST_LEVELS = 2**13 + 1  # Finer steps would move an interval by a few hundredths of its margin.
@@ -39,16 +44,25 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
     """``choice`` is the evidence for the spec's threshold, if that was chosen on these rows."""
     spec, whole, population = counted.spec, counted.whole, counted.population()
     wanted = requirements.of_audit(spec)
-    measurements = lists.sharing_delta(measurements_of(counted), wanted, counted)
+    measurements, tasks = measurements_of(counted), []
+    if counted.subject.tasks:
+        tasks = [one for one in measurements if one.column and one.contrast == "change"]
+        measurements = [one for one in measurements if one.column is None]
+    measurements = lists.sharing_delta(measurements, wanted, counted)
     uses_classes = any(measure.metric.takes == "classes" for measure in counted.measures)
     if choice is not None and choice.threshold is None:  # Then there is nothing to observe.
         blank: dict[str, Any] = {"n": 0, "observed": None, "above": None, "below": None}
         measurements = [replace(one, method="none", **blank) for one in measurements]
         uses_classes = False
-    predictor, remarks = counted.subject.predictor, counted.remarks()
-    if spec.kind == "scores" and spec.threshold is not None and uses_classes:
-        action = "answering" if is_abstention(stems_of(spec)) else f"predicting {spec.positive!r}"
-        predictor += f" ({action} at a score of {exactly(spec.threshold)} or more)"
+    remarks = counted.remarks("either model" if spec.baseline else "the model")
+    models = [counted.subject.predictor, counted.subject.baseline if spec.baseline else ""]
+    for at, own in enumerate(spec.each_model):
+        if own.kind == "scores" and own.threshold is not None and uses_classes:
+            action = (
+                "answering" if is_abstention(stems_of(spec)) else f"predicting {spec.positive!r}"
+            )
+            cut = f"{action} at a score of {exactly(own.threshold)} or more"
+            models[at] += " (at the same threshold)" if cut in models[0] else f" ({cut})"
     if spec.prevalence is not None:
         text = (
             f"The positive class makes up {spec.prevalence:.15g} of new rows, and within each "
@@ -56,13 +70,19 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
         )
         remarks["declared"].append(Remark("prevalence", text))
     charged = None if spec.kind == "values" else population.charged
+    tests = requirements.of_audit(spec, failing=True)
     return issue_audit(
         measurements,
-        metrics=named_metrics(spec) if spec.metrics else [] if wanted else stems_of(spec),
+        metrics=[]
+        if wanted and not spec.metrics
+        else _shown(spec, [*wanted, *tests], measurements),
+        fail_if=requirements.placed(tests, measurements, charged, failing=True),
+        tasks=tasks,
         requirements=requirements.placed(wanted, measurements, charged),
         delta=spec.delta,
         n=measurements[0].n if spec.judge else whole.n,
-        predictor=predictor,
+        predictor=models[0],
+        baseline=models[1],
         population=population,
         effective_n=_effective_n(whole),
         picture=_picture(whole.picture, spec, uses_classes),
@@ -70,6 +90,18 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
         positive=spec.positive,
         **remarks,
     )
+
+
+def _shown(spec: Spec, tests: Sequence[Requirement], measured: Sequence[Measurement]) -> list[str]:
+    """The metrics of the joint table, with the exact name of any column that one is about."""
+    named = [(name, column_of(name)) for name in spellings(spec)]
+    named += [(test.metric, test.subgroup) for test in tests]
+    names = []
+    for name, column in named:
+        stem, suffix = split_suffix(name)
+        column = requirements.column_among(name, column, measured) if suffix and column else None
+        names.append(stem + suffix + (f"[{column}]" if column else ""))
+    return list(dict.fromkeys(names)) or stems_of(spec)
 
 
 def subgroups_in_order(counted: Counted) -> list[tuple[Subgroup, str]]:
@@ -90,39 +122,83 @@ def measurements_of(counted: Counted) -> list[Measurement]:
             f"That is more than {lists.MOST_MEASUREMENTS:,} claims. Name fewer metrics or "
             "subgroups."
         )
-    required = {split_suffix(one.metric)[0] for one in requirements.of_audit(counted.spec)}
+    spec, cache = counted.spec, dict[tuple[str, Subgroup], dict[str, Any]]()
+    gate = (
+        []
+        if spec.job != "audit"
+        else [*requirements.of_audit(spec), *requirements.of_audit(spec, failing=True)]
+    )
+    gated = {split_suffix(one.metric)[0] for one in gate}
+
+    def figures(measure: Measure, key: Subgroup) -> dict[str, Any]:
+        if (measure.name, key) not in cache or measure.family in gated:
+            cache[measure.name, key] = figures_of(counted, measure, key, measure.family in gated)
+        return cache[measure.name, key]
+
     return [
-        _measurement(counted, measure, key, name, sizes[measure.family], measure.family in required)
+        _measurement(counted, measure, key, name, sizes[measure.family], partial(figures, key=key))
         for measure in counted.measures
         for key, name in [(None, None), *(subgroups if measure.in_subgroups else ())]
     ]
 
 
-def _measurement(
-    counted: Counted, measure: Measure, key: Subgroup, name: str | None, members: int, gated: bool
-) -> Measurement:
-    spec, part, whole, metric = counted.spec, counted.tally[key], counted.whole, measure.metric
+def figures_of(
+    counted: Counted, measure: Measure, key: Subgroup, gated: bool = False
+) -> dict[str, Any]:
+    """A measure's count, observed value, method and evidence, on all rows or on a subgroup."""
+    spec, part, metric = counted.spec, counted.tally[key], measure.metric
     design = spec if measure.parts else replace(spec, prevalence=None)  # Recall needs none.
-    method = method_for(kind_of(metric), measure.family, design)
+    kind = kind_of(metric, measure.contrast)
+    method = method_for(kind, measure.family, design)
     binary = not part.graded if metric.takes == "values" else metric.binary
-    if method == "gaffke" and binary and spec.is_plain and measure.against is None:
+    if method == "gaffke" and binary and spec.is_plain and not measure.contrast:
         method = "clopper-pearson"
     figures: dict[str, Any] = {"n": 0, "observed": None, "method": method}
     if key is None or part.n >= HANDFUL:
         if measure.parts:
             figures |= _blend(measure, part, spec, method)
-        elif metric.summary == "mean":
+        elif measure.is_mean:
             figures |= _mean(measure, part, spec, 0 if gated else _MOST_LEVELS)
         else:
             figures |= _of_ranks(measure, Rows.joined(part.kept), spec)
-    if figures["observed"] is not None and metric.summary != "quantile":
+    if figures["observed"] is not None and kind != "quantile":
         low, high = measure.range
-        figures["observed"] = float(
-            TRANSFORMS[metric.transform](low + figures["observed"] * (high - low))
-        )
+        scaled = low + figures["observed"] * (high - low)
+        figures["observed"] = float(TRANSFORMS[measure.transform](scaled))
+    return figures
+
+
+def pair_of(
+    change: Measure, part: Part, figures: Callable[[Measure], dict[str, Any]]
+) -> Pair | None:
+    """Both models' observed values, given the ``figures`` of a change and of its twin."""
+    if change.twin is None:
+        return None
+    new, moved = (figures(measure)["observed"] for measure in (change.twin, change))
+    if new is None or moved is None or not np.isfinite([new, moved]).all():
+        return None
+    fixed, broken = map(int, part.turns[change.name]) if change.name in part.turns else (None, None)
+    return Pair(new=new, baseline=new - moved, fixed=fixed, broken=broken)
+
+
+def _measurement(
+    counted: Counted,
+    measure: Measure,
+    key: Subgroup,
+    name: str | None,
+    members: int,
+    figures_by: Callable[[Measure], dict[str, Any]],
+) -> Measurement:
+    spec, part, whole, figures = (
+        counted.spec,
+        counted.tally[key],
+        counted.whole,
+        figures_by(measure),
+    )
     listing, charged = None, spec.missing == "worst"
     shifts = key is not None and lists.averages_seen_classes(measure.family, spec)
-    if lists.is_shared(counted, key) or measure.support is not None or (shifts and charged):
+    shared = lists.is_shared(counted, key)
+    if shared or measure.support is not None or (shifts and charged):
         support = _observations(part, measure.support.name) if measure.support else part.n
         hidden = key is not None and part.n < HANDFUL
         listing = Listing(
@@ -130,23 +206,26 @@ def _measurement(
             observations=lists.drawn(counted),
             members=members,
             inside=not (measure.support and (charged or measure.family in _OVER_OTHER_CLASSES)),
-            shifts=shifts,
+            shifts=shifts or (shared and bool(spec.min_rows)),
         )
     words = counted.observation(part)
     return Measurement(
         metric=measure.name,
         family=measure.family,
         asked=measure.asked,
-        quantity=metric.quantity,
-        condition=metric.condition.words if metric.condition else "",
-        better=metric.better,
+        quantity=measure.quantity("groups" if spec.groups else "rows"),
+        condition=measure.metric.condition.words if measure.metric.condition else "",
+        better=measure.better,
         column=key and key[0],
         subgroup=name,
         range=measure.range,
-        transform=metric.transform,
+        transform=measure.transform,
         observation="" if words == counted.observation(whole) or not figures["n"] else words,
         listing=listing,
         columns=1 if key is None else len(spec.by),
+        short_of=spec.min_rows if key and spec.min_rows and part.n < spec.min_rows else 0,
+        contrast=measure.contrast,
+        pair=pair_of(measure, part, figures_by),
         **figures,
     )
 
@@ -161,7 +240,7 @@ def _observed(sides: dict[str, Any], measure: Measure, part: Part) -> float | No
     """The observed mean on [0, 1], with whatever is missing as the worst."""
     if sides["above"] is None:
         return None
-    guards_below = part.missing and measure.metric.better != "lower"
+    guards_below = part.missing and measure.better != "lower"
     return float(1 - sides["below"].mean if guards_below else sides["above"].mean)
 
 
@@ -176,7 +255,7 @@ def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, A
     # Given the true classes, those means are independent, unless a row's class is unknown.
     charged, count = spec.missing == "worst", len(measure.parts)
     apart = method != "union" and not charged
-    binary = measure.parts[0][0].metric.binary and spec.is_plain
+    binary = measure.parts[0][0].metric.binary and spec.is_plain and not measure.contrast
     sides: dict[str, Any] = {}
     for side in SIDES:
         ingredients = []

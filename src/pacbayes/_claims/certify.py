@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes._claims.audit import measurements_of
 from pacbayes._claims.counted import Counted, evidence_of
-from pacbayes._claims.requirements import of_one_bound
+from pacbayes._claims.requirements import failing_one_bound, of_one_bound
 from pacbayes._claims.supported import DESIGNS, design_of, method_for
 from pacbayes._data.spec import Spec
 from pacbayes._numerics.checks import check_choice
 from pacbayes._remarks import Remark
 from pacbayes._results import Certificate, SampleEvidence, Scope, issue, require
 from pacbayes._results.audit.targets import other_side
+from pacbayes._results.certificate import failing_if
 
 _ORDER_FIXED = Remark(
     "order-fixed", "Which of the two models comes first was decided before the data were seen."
@@ -23,7 +25,7 @@ _ORDER_FIXED = Remark(
 def certificate_of(counted: Counted) -> Certificate:
     """The bound on the side that guards against the worst, with the verdict of its gate."""
     spec, subject, whole, measures = counted.spec, counted.subject, counted.whole, counted.measures
-    several, change = len(measures) > 1, measures[0].against is not None
+    several, change = len(measures) > 1, bool(measures[0].contrast)
     candidates = [
         replace(
             evidence_of(whole, measure.name, spec.side, spec),
@@ -64,6 +66,10 @@ def certificate_of(counted: Counted) -> Certificate:
         tolerance=spec.tolerance,
         **remarks,
     )
+    if change:
+        overall, *tasks = measurements_of(counted)
+        certificate = replace(certificate, pair=overall.pair, tasks=tuple(tasks))
+        certificate = failing_if(certificate, failing_one_bound(spec, scope.range))
     return require(certificate, of_one_bound(spec.require, spec.side, scope.range))
 
 

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pacbayes._claims.measures import Measure
+import numpy as np
+
+from pacbayes._claims.observe import Measure
 from pacbayes._claims.summaries import Histogram, policy_evidence
 from pacbayes._claims.tally import WEIGHTS, Part, Tally, judged_pairs
+from pacbayes._data.labels import combinations
+from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import Subject
@@ -96,11 +100,12 @@ class Counted:
         spec, whole, asides = self.spec, self.whole, []
         if spec.judge:
             _, losses, counts = judged_pairs(_first_summary(whole))
-            asides.append(f"people labelled {counts[losses == losses].sum():,} of {whole.n:,} rows")
+            labels, noun = counts[losses == losses].sum(), "groups" if spec.groups else "rows"
+            asides.append(f"people labelled {labels:,} of {whole.n:,} {noun}")
         if spec.strata:
             strata = len(whole.strata)
             asides.append(f"the mean over {strata:,} {self.subject.strata}, which weigh equally")
-            covers = spec.job == "audit" and spec.by
+            covers = spec.job == "audit" and spec.by and not self.subject.tasks
             asides += ["a subgroup covers the strata of its rows"] if covers else []
         if spec.prevalence is not None:
             each = ", in each subgroup too" if spec.by else ""
@@ -137,8 +142,24 @@ def design_signs(whole: Part, spec: Spec) -> list[Sign]:
                 "No row has both a person's value and a judge's score. Label a random sample of "
                 "the rows, and leave the others empty (NaN)."
             )
-        return list(filter(None, [labels_not_random(*pairs)]))
+        return list(filter(None, [labels_not_random(*pairs), _partly_labelled(whole)]))
     return whole.summaries[WEIGHTS][None].signs() if spec.policy and whole.rows else []
+
+
+def _partly_labelled(whole: Part) -> Sign | None:
+    """The sign that single rows were drawn for labels, so that large groups got more than small."""
+    if not (whole.groups and (rows := Rows.joined(whole.kept)).groups):
+        return None
+    codes = combinations([rows.groups.codes])[0]
+    sizes, labels = np.bincount(codes), np.bincount(codes, ~np.isnan(rows.outputs).any(axis=0))
+    text = (
+        "People labelled only some rows of a group. If rows were drawn, large groups are labelled "
+        "too often. Draw groups at random, and have all their rows labelled."
+    )
+    sign = Sign(
+        "partly-labelled", text, "groups were drawn at random, and then their labelled rows"
+    )
+    return sign if np.ptp(sizes) and (labels % sizes).any() else None
 
 
 def _first_summary(part: Part) -> Any:

@@ -19,7 +19,7 @@ from pacbayes._load.source import Chunk, Columns, Source, spelling_signs
 from pacbayes._metrics import Metric
 from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark, Sign
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import split_contrast, split_suffix
 from pacbayes._results.audit.wording import is_abstention
 
 MOST_CLASSES = 2_000
@@ -32,6 +32,7 @@ _SERVES = {
     "scores": ("classes", "scores", "probabilities"),
     "distributions": ("classes", "probabilities"),
     "numbers": ("numbers",),
+    "own": (),
 }
 _HOLD = {
     "classes": "classes",
@@ -39,6 +40,8 @@ _HOLD = {
     "probabilities": "probabilities",
     "distributions": "a probability for each class",
     "numbers": "quantities",
+    "intervals": "a lower and an upper prediction",
+    "own": "whatever your own metrics take",
     "values": "losses or scores",
 }
 
@@ -60,14 +63,58 @@ class Survey:
 
 def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
     """The spec with the kind of its predictions and their classes, and what to say of those."""
+    spec, remarks = _of_one_model(source, source.subject.models)
+    if not (spec.baseline_columns and spec.job == "audit" and spec.target):
+        if spec.baseline_threshold is not None:
+            raise InputError(
+                "--baseline-threshold goes with a baseline's predictions. Leave it out."
+            )
+        return spec, remarks
+    # The baseline's predictions serve only the metrics whose change or wins are asked for.
+    stems = [split_suffix(name)[0] for name in named_metrics(spec)]
+    compared = tuple(stem for stem in stems if split_contrast(stem)[1])
+    alone = replace(
+        source.spec,
+        predictions=spec.baseline_columns,
+        threshold=spec.baseline_threshold,
+        metrics=compared or tuple(stems),
+        require=(),
+        fail_if=(),
+        kind=spec.kind if spec.kind in ("numbers", "own") else spec.baseline_kind,
+    )
+    names = source.subject.baseline_names
+    theirs, more = _of_one_model(replace(source, spec=alone), names, beside=spec)
+    if (theirs.kind == "numbers") != (spec.kind == "numbers") or (
+        theirs.kind == "scores" and len(spec.classes) > 2
+    ):
+        raise InputError(
+            f"The model's predictions are {_HOLD[spec.kind]}, and the baseline's are "
+            f"{_HOLD[theirs.kind]}. Give predictions of the same classes or quantity."
+        )
+    own = ("kind", "probabilities", "class_columns", "threshold")
+    spec = replace(spec, **{f"baseline_{name}": getattr(theirs, name) for name in own})
+    strays = {*spec.only_predicted, *theirs.only_predicted} if spec.kind != "scores" else set()
+    return replace(spec, only_predicted=tuple(sorted(strays, key=natural))), remarks + more
+
+
+def _of_one_model(
+    source: Source, names: Sequence[str], beside: Spec | None = None
+) -> tuple[Spec, list[Remark]]:
+    """`with_kind` for the predictions in columns of these names: a baseline's, if ``beside``."""
     spec, takes = source.spec, {metric.takes for metric in metrics_named(source.spec).values()}
     if spec.target is None or (spec.loss is not None and spec.kind == "numbers"):
         return checked(spec), []
-    width = len(source.subject.models) if spec.job == "audit" else 1
-    if "numbers" in takes:
-        if width > 1:
-            raise InputError("An audit is of one model. Give one column of predictions.")
-        return checked(replace(spec, kind="numbers")), []
+    if takes == {"own"} or spec.kind == "own":
+        return checked(replace(spec, kind="own")), []
+    width, takes = len(names) if spec.job == "audit" else 1, takes - {"own"}
+    if takes & {"numbers", "intervals"} or (beside and beside.kind == "numbers"):
+        intervals = "intervals" in takes or bool(beside and beside.are_intervals)
+        if width != 1 + intervals:
+            raise InputError(
+                "Give one column of predictions, or for coverage two: the lower, then the upper."
+            )
+        ends = ("lower", "upper") if intervals else ()
+        return checked(replace(spec, kind="numbers", class_columns=ends)), []
     survey: Survey = source.reduce(spec, partial(_surveyed, spec, width))
     seen = sorted(survey.truths, key=natural)
     if not seen:  # The pass that follows says why there is no row.
@@ -76,7 +123,6 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
     inside = (low >= 0 and high <= 1 and not survey.unlikely) or spec.clip
     kind = spec.kind if spec.kind != "values" else _kind(spec, takes, survey)
     if width > 1:
-        names = source.subject.models if source.subject.is_named else None
         spec = replace(spec, class_columns=_class_columns(names, width, seen, source.class_order))
         seen = sorted(spec.class_columns, key=natural)
         two = width == 2 and (spec.positive or "1") in seen
@@ -102,18 +148,24 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
     if kind != "numbers" and spec.job == "audit":
         spec = with_classes(spec, seen, survey)
         remarks += _other_class_signs(spec)
-    if kind == "scores" and spec.threshold is None and not spec.choose_threshold:
+    if kind == "scores" and spec.threshold is None and beside and beside.threshold is not None:
+        spec = replace(spec, threshold=beside.threshold)
+        if spec.threshold != 0.5:
+            text = "The baseline has the same threshold. For its own, pass --baseline-threshold."
+            remarks.append(Remark("same-threshold", text))
+    elif kind == "scores" and spec.threshold is None and not spec.choose_threshold:
         if "classes" in takes or not takes:
             if not spec.probabilities:
                 raise InputError(
                     "The predictions are scores that are no probabilities, so classes need a "
-                    "threshold: --threshold T (threshold= in Python), or --choose-threshold."
+                    f"threshold: {spec.usage('baseline_threshold' if beside else 'threshold')}"
+                    f"{'.' if beside else ', or --choose-threshold.'}"
                 )
             spec = replace(spec, threshold=0.5)
             remarks.append(Remark("default-threshold", "No threshold was given, so it is 0.5."))
     elif kind == "scores" and takes and "classes" not in takes:
         remarks.append(Remark("unused-option", "None of these metrics depends on the threshold."))
-    if kind == "numbers" and spec.range is None and not takes:
+    if kind == "numbers" and spec.range is None and not (takes or beside):
         text = "For mae and rmse too, declare the target's range: --range LO HI, or y_range=."
         remarks.append(Remark("no-range", text))
     return checked(spec), remarks
@@ -235,7 +287,8 @@ def checked(spec: Spec) -> Spec:
     """Refuse a metric or an option that does not suit the kind of predictions."""
     kind = spec.kind
     for name, metric in metrics_named(spec).items():
-        if metric.takes not in _SERVES[kind]:
+        serves = ("intervals",) if spec.are_intervals else _SERVES[kind]
+        if metric.takes not in (*serves, "own"):
             raise InputError(
                 f"{name} needs {_HOLD[metric.takes]}, and these predictions were taken as "
                 f"{_HOLD[kind]}. Audit it apart from the other metrics, on such a column."
@@ -252,9 +305,13 @@ def checked(spec: Spec) -> Spec:
             "the worst. Leave out --threshold, or use --missing drop."
         )
     unused = [*([] if kind == "scores" else ["threshold", "choose_threshold"])]
-    unused += ["positive", "prevalence"] if kind in ("values", "numbers") else []
+    unused += ["positive", "prevalence"] if kind in ("values", "numbers", "own") else []
     unused += ["range"] if kind not in ("values", "numbers") and spec.range != (0, 1) else []
-    unused += ["clip"] if kind == "classes" or (kind == "numbers" and not spec.range) else []
+    unused += (
+        ["clip"]
+        if (kind == "classes" and not spec.own_metrics) or (kind == "numbers" and not spec.range)
+        else []
+    )
     if unused := spec.given(*unused):
         raise InputError(
             f"{spec.usage(unused[0])} has no meaning here, as the values were taken as "
@@ -313,9 +370,8 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
             )
         strange = sorted(guesses.keys() - truths.keys())
         share = sum(guesses[label] for label in strange) / sum(guesses.values())
-        unpredicted = (
-            truths.keys() - guesses.keys()
-        )  # A loss has no class that stands for the rest.
+        # A loss has no class that stands for the rest.
+        unpredicted = truths.keys() - guesses.keys()
         unused = bool(unpredicted) if spec.loss else (spec.positive or "1") in unpredicted
         if (
             strange
@@ -346,7 +402,7 @@ def _other_class_signs(spec: Spec) -> list[Sign]:
 
 
 def _class_columns(
-    names: Sequence[str] | None, count: int, seen: list[str], order: str
+    names: Sequence[str], count: int, seen: list[str], order: str
 ) -> tuple[str, ...]:
     """The class of each column of probabilities.
 
@@ -354,7 +410,7 @@ def _class_columns(
     scikit-learn, or else the classes from 0 up. Where two readings fit, neither is taken.
     """
     numbered = [str(at) for at in range(count)]
-    if names is not None and list(names) != numbered:
+    if list(names) != numbered:
         options = [list(names), _without_affixes(names)]
     elif order == "categories":
         options = []

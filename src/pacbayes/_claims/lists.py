@@ -10,10 +10,10 @@ from pacbayes._claims.counted import Counted
 from pacbayes._data.prepare import Subgroup
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._results.audit.measurement import Measurement, subgroup_among
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.gate import Requirement
+from pacbayes._results.measurement import Measurement, subgroup_among
 
 MOST_MEASUREMENTS = 5_000
 
@@ -68,7 +68,7 @@ def sharing_delta(
         alone |= over_classes and bool(spec.groups or spec.missing == "worst")
         lists.add(requirement if alone else (classes, columns))
         reached.append(members)
-        shifts |= over_classes or over_strata
+        shifts |= over_classes or over_strata or bool(suffix and spec.min_rows)
 
     def may_be_rare(member: Measurement) -> bool:
         support = member.listing.support if member.listing else member.n
@@ -84,6 +84,7 @@ def _members(requirement: Requirement, measurements: Sequence[Measurement]) -> l
     stem, suffix = split_suffix(requirement.metric)
     family = [one for one in measurements if one.family == stem]
     if suffix:
-        return [one for one in family if one.column is not None]
+        column = requirement.subgroup and requirement.subgroup.casefold()
+        return [one for one in family if one.column and column in (None, one.column.casefold())]
     named = requirement.subgroup and (subgroup_among(family, requirement.subgroup) or "")
     return [one for one in family if one.subgroup == named]

@@ -7,19 +7,25 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from pacbayes._data.spec import Spec
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing
 from pacbayes._metrics import BY_CLASS, IN_UNITS, canonical
 from pacbayes._remarks import Remark
 from pacbayes._results import Side
-from pacbayes._results.audit.measurement import Measurement, subgroup_among
-from pacbayes._results.audit.targets import Target, other_side, split_suffix
+from pacbayes._results.audit.targets import Target, other_side, split_contrast, split_suffix
 from pacbayes._results.gate import Requirement, check_limit
+from pacbayes._results.measurement import Measurement, subgroup_among
 
 _FORM = re.compile(
     r"(?P<name>[^\[]*?)\s*(?:\[(?P<subgroup>.*)\])?\s*(?P<sign>[<>]=?)\s*"
     r"(?P<number>[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?)\s*(?P<percent>%?)",
     re.DOTALL,
 )
+_ONE_FILLING = (
+    "auc",
+    "ks",
+    "average-precision",
+    "recall@fpr",
+)  # They take a gap as the worst only.
 _ALL_ROWS = Remark(
     "requirement-on-all-rows",
     "A requirement is about all rows together. For every subgroup, add -worst to its metric, as in "
@@ -29,20 +35,44 @@ _ALL_ROWS = Remark(
 
 def metric_name(spelling: str, spec: Spec) -> str:
     """A metric's own name. A column of losses or scores has only its mean, which is "score"."""
+    name, contrast = split_contrast("score-change" if spelling.strip() == "change" else spelling)
+    ending = f"-{contrast}" if contrast else ""
+    if name in (own.name for own in spec.own_metrics):
+        return name + ending
     if spec.target is not None:
-        return canonical(spelling)
+        return canonical(name) + ending
     known = ("score", "mean", "accuracy", *(name.strip().lower() for name in spec.value_columns))
-    if spelling.strip().lower() not in known:
+    if name.strip().lower() not in known and spelling.strip().lower() not in known:
         raise InputError(
             f"Unknown metric {spelling!r}. A column of scores has one, its mean, which is called "
             "score: write 'score>=0.8', or with subgroups 'score-worst>=0.7'."
         )
-    return "score"
+    return "score" if spelling.strip().lower() in known else "score" + ending
 
 
-def of_audit(spec: Spec) -> list[Requirement]:
-    """The requirements, with their metrics' own names."""
-    return [_parsed(text, spec) for text in spec.require]
+def of_audit(spec: Spec, *, failing: bool = False) -> list[Requirement]:
+    """The requirements, or else the tests of --fail-if, with their metrics' own names."""
+    return [_parsed(text, spec) for text in (spec.fail_if if failing else spec.require)]
+
+
+def failing_one_bound(spec: Spec, ends: tuple[float, float]) -> list[Requirement]:
+    """The tests of --fail-if on a certificate's quantity. A bare number means "worse than"."""
+    worse, tests = "<" if spec.side == "lower" else ">", []
+    for text in spec.fail_if:
+        test = _parsed(
+            text if math.isnan(_number(text)) else f"score{worse}{text}", replace(spec, target=None)
+        )
+        name = "score-change" if spec.is_paired else "score"
+        if test.subgroup is not None or test.metric not in (
+            name,
+            "score" * (text[:1] in "-+.0123456789"),
+        ):
+            raise InputError(
+                f"--fail-if here takes a test such as '{name}{worse}0'. For others, use audit."
+            )
+        check_limit(test, ends, str(test))
+        tests.append(replace(test, metric=name))
+    return tests
 
 
 def of_one_bound(texts: Sequence[str], side: Side, ends: tuple[float, float]) -> list[float]:
@@ -59,7 +89,11 @@ def of_one_bound(texts: Sequence[str], side: Side, ends: tuple[float, float]) ->
 
 
 def placed(
-    wanted: Sequence[Requirement], measurements: Sequence[Measurement], charged: int | None = None
+    wanted: Sequence[Requirement],
+    measurements: Sequence[Measurement],
+    charged: int | None = None,
+    *,
+    failing: bool = False,
 ) -> list[Requirement]:
     """The requirements as the claims are named. One on a family is one on each of its metrics.
 
@@ -69,8 +103,10 @@ def placed(
     for one in wanted:
         stem, suffix = split_suffix(one.metric)
         family = [part for part in measurements if part.family == stem]
-        _refuse_misleading(one, Target((family[0],), suffix), charged)
-        subgroup = None if one.subgroup is None else _subgroup(one, family)
+        _refuse_misleading(one, Target((family[0],), suffix), charged, failing)
+        subgroup = one.subgroup and (
+            column_among(str(one), one.subgroup, family) if suffix else _subgroup(one, family)
+        )
         metrics = dict.fromkeys(part.metric for part in family)
         requirements += [replace(one, metric=name + suffix, subgroup=subgroup) for name in metrics]
     return requirements
@@ -103,8 +139,9 @@ def _parsed(text: str, spec: Spec) -> Requirement:
         )
     stem, suffix = split_suffix(match["name"])
     name = _completed(metric_name(stem, spec), spec)
-    in_units = spec.value_range != (0, 1) if name == "score" else name.split("@")[0] in IN_UNITS
-    if match["percent"] and in_units:
+    plain, contrast = split_contrast(name)
+    in_units = spec.value_range != (0, 1) if plain == "score" else plain.split("@")[0] in IN_UNITS
+    if match["percent"] and in_units and contrast != "wins" and suffix != "-ratio":
         raise InputError(f"{text!r}: {stem} is no share. Give the limit in its units, without a %.")
     requirement = Requirement(
         metric=name + suffix,
@@ -113,35 +150,53 @@ def _parsed(text: str, spec: Spec) -> Requirement:
         limit=limit,
         exclusive=len(match["sign"]) == 1,
     )
-    if re.match(r"neg[-_ ]", stem, re.IGNORECASE) and suffix != "-gap":  # scikit-learn's sign.
+    if (
+        re.match(r"neg[-_ ]", stem, re.IGNORECASE)
+        and suffix in ("", "-worst")
+        and contrast != "wins"
+    ):  # scikit-learn's sign.
         return replace(requirement, side=other_side(requirement.side), limit=0.0 - limit)
     return requirement
 
 
 def _completed(name: str, spec: Spec) -> str:
     """A requirement on cost or mape is about the one that was named with its prices or its cap."""
-    named = (metric_name(split_suffix(spelling)[0], spec) for spelling in spec.metrics)
+    if contrast := split_contrast(name)[1]:
+        return f"{_completed(split_contrast(name)[0], spec)}-{contrast}"
+    named = (split_contrast(metric_name(split_suffix(m)[0], spec))[0] for m in spec.metrics)
     meant = {one for one in named if one.partition("@")[0] == name}
     needs_one = name in ("cost", "mape", "error", "within") or spec.range is None
     return meant.pop() if len(meant) == 1 and name not in BY_CLASS and needs_one else name
 
 
-def _refuse_misleading(one: Requirement, target: Target, charged: int | None) -> None:
+def _refuse_misleading(
+    one: Requirement, target: Target, charged: int | None, failing: bool
+) -> None:
     """Refuse a requirement that a bad model would meet."""
     first = target.parts[0]
     check_limit(one, target.ends, str(one))
-    guards = one.side == first.guarded_side and target.suffix != "-gap"
-    if target.suffix == "-worst" and not guards:
+    guards = one.side == first.guarded_side and target.suffix in ("", "-worst")
+    if target.suffix == "-worst" and not (guards or failing):
         raise InputError(
             f"The worst {first.family} is the {'highest' if one.side == 'lower' else 'lowest'}, so "
             f"one subgroup would be enough to meet {one}. Require it of each subgroup by name, as "
             f"in {replace(one, metric=first.family, subgroup='F')}."
         )
-    if charged and not guards:
+    by_rank = first.ranks or first.family.startswith(_ONE_FILLING)
+    if charged and not guards and (by_rank or not failing):
         raise InputError(
             f"Missing values that count as the worst could help to meet {one}, and there are "
             f"{charged:,}. Fill them in, or use --missing drop."
         )
+
+
+def column_among(name: str, spelled: str, family: Sequence[Measurement]) -> str | None:
+    """The column of subgroups that the worst or a gap is about, if there are several."""
+    columns = list(dict.fromkeys(part.column for part in family if part.column))
+    meant = [column for column in columns if column.casefold() == spelled.casefold()]
+    if not meant:
+        raise InputError(f"{name} names no column of --by. They are: {listing(columns)}.")
+    return meant[0] if len(columns) > 1 else None
 
 
 def _subgroup(one: Requirement, family: Sequence[Measurement]) -> str:

@@ -15,7 +15,8 @@ from pacbayes._claims.audit import audit_of
 from pacbayes._claims.certify import certificate_of
 from pacbayes._claims.counted import Counted, design_signs
 from pacbayes._claims.kinds import with_kind
-from pacbayes._claims.measures import Measure, measures_of, named_metrics
+from pacbayes._claims.measures import measures_of, named_metrics
+from pacbayes._claims.observe import Measure
 from pacbayes._claims.supported import check_options, kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Tally, settled, tally_of
 from pacbayes._data.labels import Labels
@@ -79,21 +80,23 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
     """The resolved spec, the words for its values, what it measures, and the remarks so far."""
     check_options(source.spec)
     (spec, remarks), subject = with_kind(source), source.subject
-    models = len(subject.models) if spec.kind == "values" or spec.loss else 1
-    if spec.job == "compare":
-        if models != 2:
-            raise InputError(
-                "compare needs two models, each with one value for each of the same rows."
-            )
-        minus = "{!r} minus that of {!r}".format(*subject.models)
-        subject = replace(
-            subject, predictor=minus if subject.of_files else "the first model minus the second"
-        )
-    elif models > 1 and (spec.job == "audit" or spec.judge):
+    models = len(subject.models) if spec.kind == "values" or spec.loss else 1 + bool(spec.baseline)
+    if spec.is_paired and models != 2:
+        raise InputError("A comparison needs two models, each with one value for each row.")
+    if spec.is_paired and (spec.target is None or spec.loss):
+        new, old = map(repr, subject.models) if subject.of_files else (subject.predictor, "")
+        subject = replace(subject, predictor=new, baseline=f"the baseline {old}".strip())
+        if spec.job == "compare":
+            minus = f"{new} minus that of {old}" if old else "the first model minus the second"
+            subject = replace(subject, predictor=minus)
+    if spec.judge and len(spec.judge) != len(spec.value_columns):
+        raise InputError("Give one judge's column for each column of people's scores.")
+    if models > 1 and not spec.is_paired and (spec.job == "audit" or spec.judge):
         raise InputError(
-            "An audit, or a judge, takes one column of scores. For several, use leaderboard."
+            "An audit, or a judge, takes one column of scores. For a second, use --baseline; for "
+            "several, leaderboard."
         )
-    elif spec.job == "leaderboard" and models > MOST_MODELS:
+    if spec.job == "leaderboard" and models > MOST_MODELS:
         raise InputError(
             f"There are {models:,} models, and the limit is {MOST_MODELS:,}. If each row holds one "
             "model's scores, transpose the table."
@@ -106,6 +109,12 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
         remarks += requirements.notes_on(requirements.of_audit(spec), spec.by)
     else:
         requirements.of_one_bound(spec.require, spec.side, measures[0].range)
+        requirements.failing_one_bound(spec, measures[0].range)
+    # A comparison over several tasks shows each, apart from its claims and at no cost to those.
+    if subject.tasks and not (spec.by or spec.target) and spec.strata in (None, subject.tasks):
+        spec = replace(spec, by=(subject.tasks,))
+    else:
+        subject = replace(subject, tasks=None)
     return spec, subject, measures, [*source.remarks, *remarks]
 
 
@@ -114,10 +123,17 @@ def check_measures(spec: Spec, measures: Sequence[Measure]) -> None:
     if spec.choose_threshold:
         method_for("threshold", "The choice of a threshold", spec)
     for measure in measures:
-        method_for(kind_of(measure.metric), measure.family or "A mean", spec)
+        metric, name = measure.metric, measure.family or "A mean"
+        by_row = replace(metric, transform="none").pairs_by_row and metric.summary == "mean"
+        if measure.contrast == "wins" and not (by_row and metric.better):
+            raise InputError(f"{name} needs a mean that says of each row which model is better.")
+        method_for(kind_of(metric, measure.contrast), name, spec)
     for name in named_metrics(spec) if spec.job == "audit" else ():
         if split_suffix(name)[1] and not spec.by:
             raise requirements.needs_subgroups(name)
+        stem, suffix = split_suffix(name)
+        if suffix == "-ratio" and any(m.range[0] < 0 for m in measures if m.family == stem):
+            raise InputError(f"{stem} can be below 0, so a ratio says nothing. Use {stem}-gap.")
 
 
 def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading:
@@ -125,10 +141,8 @@ def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading
     table, tally, signs = chunk.selected, {}, []
     if len(table):
         rows = rows_of(chunk, spec)
-        tally, signs = (
-            tally_of(rows, spec, measures),
-            attempt_signs(rows, dropping=spec.missing == "drop"),
-        )
+        tally = tally_of(rows, spec, measures)
+        signs = attempt_signs(rows, dropping=spec.missing == "drop")
     remarks = dict.fromkeys([*table.notes, *table.signs, *chunk.remarks, *signs])
     return Reading(tally, len(chunk.table), len(table), remarks, chunk.identify() or None)
 
@@ -156,6 +170,7 @@ def result_of(
     values = reading.identity if isinstance(reading.identity, Fingerprint) else Fingerprint()
     files = reading.identity if isinstance(reading.identity, list) else []
     stored = spec.with_values(subject.wanted) if subject.wanted else spec
+    stored = replace(stored, by=()) if subject.tasks else stored
     counted = Counted(
         spec=spec,
         subject=subject,
@@ -164,7 +179,7 @@ def result_of(
         warnings=overruled(signs, spec.assume),
         provenance=Provenance(
             data=tuple(files),
-            recipe=stored.stored() if files else None,
+            recipe=stored.stored() if files and not spec.own_metrics else None,
             notes=tuple(one for one in remarks if not isinstance(one, Sign)),
             data_hash=values.digest(reading.rows),
         ),
@@ -189,7 +204,7 @@ def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> I
     """The signs and notes that only all the rows together can show."""
     whole = tally[None]
     yield from design_signs(whole, spec)
-    for column in spec.by:
+    for column in () if subject.tasks else spec.by:
         yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])
     files = reading.identity if isinstance(reading.identity, list) else []
     contents = [(file.sha256, place) for file, place in zip(files, subject.folders, strict=False)]
@@ -223,50 +238,51 @@ def column_signs(chunk: Chunk, spec: Spec, *, whole: bool = True) -> list[Sign]:
         return []
     names = list(dict.fromkeys([*table.names[:_EXAMINED_COLUMNS], *spec.design_columns]))
     columns = {name: table.series(name) for name in names}
-    losses, groups = _badness(rows_of(chunk, spec), spec), spec.groups
+    losses, groups = np.array(_badness(rows_of(chunk, spec), spec)), spec.groups
     run_times = []
     if asked is not None:
         if len(asked.model.names) > 1:
             run_times = [name for name in names if times_runs(name, columns[name], asked.question)]
         first = np.flatnonzero(asked.model.codes == 0)
-        columns, losses = {name: one.gather(first) for name, one in columns.items()}, losses[first]
+        columns, losses = (
+            {name: one.gather(first) for name, one in columns.items()},
+            losses[:, first],
+        )
         if groups is None and len(np.unique(asked.question[first])) < len(first):
             groups = "the question"
             columns[groups] = type(columns[names[0]])(asked.question[first])
     used = [spec.target, spec.model_column, *spec.value_columns, *spec.design_columns, *spec.on]
     used += [*columns_in(spec.by, table.names), *run_times]
     roles = [name for name in used if name and name != groups]
-    two_sided = spec.job != "certify" and bool(spec.metrics or not spec.require)
-    return signs_in(
-        columns,
-        losses,
-        used=roles,
-        groups=groups,
-        delta=spec.delta,
-        whole=whole,
-        two_sided=two_sided,
-    )
+    two_sided = spec.job != "certify" and bool(spec.metrics or spec.fail_if or not spec.require)
+    settings: dict[str, Any] = {"groups": groups, "whole": whole, "two_sided": two_sided}
+    found = (signs_in(columns, each, used=roles, delta=spec.delta, **settings) for each in losses)
+    return list({sign.code: sign for signs in found for sign in signs}.values())
 
 
-def _badness(rows: Rows, spec: Spec) -> Floats:
-    """How badly each row came out, from 0 to 1, whatever is wrong with the rows otherwise."""
+def _badness(rows: Rows, spec: Spec) -> list[Floats]:
+    """How badly each row came out, from 0 to 1: against any baseline, and by the model alone."""
     lenient = replace(spec, missing="worst", clip=True, judge=(), chances=False, weights=None)
     bare = Rows(outputs=rows.outputs, target=rows.target, place=rows.place)
-    prepared = prepare(bare, lenient)
-    if prepared.target is None:
-        (low, high), values = spec.row_range, prepared.outputs
-        known = np.where(values[0] == prepared.highs[0], values[0], np.nan)
-        scaled = (known - low) / (high - low)
-        if spec.job == "compare" and len(values) == 2:
-            scaled = ((known - values[1]) / (high - low) + 1) / 2
-        return np.asarray(scaled if spec.side == "upper" else 1 - scaled)
-    if isinstance(prepared.target, Labels):
-        if spec.kind != "scores" or spec.threshold is not None:
-            return np.asarray(prepared.target.array() != prepared.decided[0].array(), dtype=float)
-        errors = np.abs(_ranks(prepared.outputs[0]) - (prepared.target.codes == 0))
-    else:
-        errors = np.abs(prepared.target - prepared.outputs[0])
-    return _ranks(errors)
+    prepared, models = prepare(bare, lenient), range(min(len(rows.outputs), 1 + spec.is_paired))
+    new, *baseline = (_errors(prepared, spec, model) for model in models)
+    if not baseline:
+        return [new]
+    return [(new - baseline[0] + 1) / 2, *([new] if spec.job == "audit" else [])]
+
+
+def _errors(rows: Rows, spec: Spec, model: int) -> Floats:
+    output = rows.outputs[model]
+    if rows.target is None:
+        if spec.range is None and not spec.loss:
+            return _ranks(output if spec.side == "upper" else -output)
+        (low, high), known = spec.row_range, np.where(output == rows.highs[model], output, np.nan)
+        return np.asarray((known - low if spec.side == "upper" else high - known) / (high - low))
+    if not isinstance(rows.target, Labels):
+        return _ranks(np.abs(rows.target - (output.mean(axis=1) if output.ndim > 1 else output)))
+    if (own := spec.each_model[model]).kind != "scores" or own.threshold is not None:
+        return np.asarray(rows.target.array() != rows.decided[model].array(), dtype=float)
+    return _ranks(np.abs(_ranks(output) - (rows.target.codes == 0)))
 
 
 def _ranks(values: Floats) -> Floats:

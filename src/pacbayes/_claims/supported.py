@@ -40,6 +40,10 @@ KINDS = {
     "class-mean": "a mean over classes, such as balanced accuracy",
     "auc": "AUC",
     "quantile": "a quantile of the error",
+    "wins": "the share of wins over a baseline",
+    "quantile-change": "the change in a quantile",
+    "smooth": "a function of several means, such as the change in F1",
+    "auc-change": "the change in AUC",
     "threshold": "the choice of a threshold",
     "ranks": "a leaderboard",
 }
@@ -54,6 +58,10 @@ _OTHER_ROWS = Unsupported(
 _NO_CLASSES = Unsupported("There are no classes here.")
 _UNWEIGHTED = Unsupported("Compare two models at a time.")
 
+_NO_WINS = Unsupported("Wins count rows or groups alike. Ask for NAME-change.")
+_APART = Unsupported("Audit each model on its own.")
+_BY_ROW = Unsupported("Ask for mae-wins, or for the change in within@X.")
+
 # fmt: off
 _TABLE = {
     #              rows, groups, weights, strata, prevalence, weighted prevalence, policy, judge
@@ -67,6 +75,11 @@ _TABLE = {
                    _ONE_ROW_EACH, _ONE_MEAN, _ONE_MEAN),
     "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
                    _ONE_MEAN, _ONE_MEAN),
+    "wins":       ("clopper-pearson", "clopper-pearson", _NO_WINS, _NO_WINS, _NO_WINS, _NO_WINS,
+                   _ONE_MEAN, _NO_WINS),
+    "quantile-change": (_BY_ROW,) * 8,
+    "smooth":     (_APART,) * 8,
+    "auc-change": (_APART,) * 8,
     "threshold":  ("walk", "walk", "walk", _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
                    _ONE_MEAN),
     "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES, _ONE_MEAN,
@@ -85,11 +98,13 @@ _NEEDS: dict[str, tuple[str, ...]] = {
     "max_group_size": ("groups",),
     "policy": ("weights",),
     "loss": ("predictions",),
+    "min_rows": ("by",),
     "choose_threshold": ("require",),
 }
 _RULES_OUT = {
     "policy": ("max_weight", "max_group_size", "strata", "judge", "attempts"),
-    "judge": ("groups", "weights", "strata", "target", "attempts"),
+    "judge": ("weights", "max_group_size", "strata", "target"),
+    "choose_threshold": ("baseline", "fail_if", "min_rows"),
     "strata": ("weights", "max_group_size", "prevalence"),
 }
 
@@ -109,13 +124,19 @@ def design_of(spec: Spec) -> str:
     return next((name for name, holds in tests.items() if holds), "rows")
 
 
-def kind_of(metric: Metric) -> str:
-    """The name of the metric's kind among `KINDS`."""
-    return "share" if metric.summary == "mean" and metric.condition else metric.summary
+def kind_of(metric: Metric, contrast: str = "") -> str:
+    """The name among `KINDS` of a metric's kind, or that of its change or its wins."""
+    if contrast == "wins":
+        return contrast
+    if contrast and not metric.pairs_by_row:
+        return "smooth" if metric.summary == "mean" else f"{metric.summary}-change"
+    some_rows = metric.condition is not None or metric.mass is not None
+    return "share" if metric.summary == "mean" and some_rows else metric.summary
 
 
-def is_supported(metric: Metric, spec: Spec) -> bool:
-    return not isinstance(SUPPORTED[kind_of(metric), design_of(spec)], Unsupported)
+def is_supported(metric: Metric, contrast: str, spec: Spec) -> bool:
+    method = SUPPORTED.get((kind_of(metric, contrast), design_of(spec)))
+    return method is not None and not isinstance(method, Unsupported)
 
 
 def method_for(kind: str, name: str, spec: Spec) -> str:
@@ -137,9 +158,11 @@ def check_options(spec: Spec) -> None:
         check_above(spec.max_weight, "max_weight", 0.0)
     if spec.max_group_size is not None:
         check_count(spec.max_group_size, "max_group_size")
+    if spec.min_rows is not None:
+        check_count(spec.min_rows, "min_rows")
     if spec.prevalence is not None:
         check_inside_unit(spec.prevalence, "prevalence", " (0.05 is 5%)")
-    if spec.threshold is not None and spec.threshold != spec.threshold:
+    if any(cut != cut for cut in (spec.threshold, spec.baseline_threshold)):
         raise InputError("threshold must be a number, got NaN.")
     for name, others in _NEEDS.items():
         if spec.given(name) and not spec.given(*others):

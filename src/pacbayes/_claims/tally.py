@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pacbayes._claims.measures import Measure, Observed
+from pacbayes._claims.observe import Measure, Observed
 from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
 from pacbayes._data.prepare import HEAVIEST, Subgroup, prepared_parts
@@ -37,7 +37,8 @@ class Part:
 
     With groups, the ``groups`` of each stratum stand in for the ``summaries`` until all rows are
     in. Some jobs need the rows themselves, which are then ``kept``. ``graded`` counts the pieces
-    whose values need not be 0 or 1, and ``picture`` is for display only.
+    whose values need not be 0 or 1, and ``picture`` and the ``turns`` of each change are for
+    display only.
     """
 
     rows: int = 0
@@ -50,6 +51,7 @@ class Part:
     groups: dict[Any, GroupSums] = field(default_factory=dict)
     kept: list[Rows] = field(default_factory=list)
     picture: dict[str, Any] = field(default_factory=dict)
+    turns: dict[str, Any] = field(default_factory=dict)
 
     @property
     def n(self) -> int:
@@ -81,17 +83,22 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
         attempts=rows.attempts,
         strata=dict(rows.strata.as_text().counts()) if rows.strata else {},
     )
+    means = _means_of(measures)
     by_rank = any(one.metric.summary in ("auc", "quantile") for one in measures)
+    by_rank |= any(mean.takes_whole_groups(spec) for mean in means)
     if len(rows) and (by_rank or spec.job == "leaderboard" or (whole and spec.choose_threshold)):
         part.kept.append(replace(rows, place=by_position))
     if not len(rows) or spec.job == "leaderboard":
         return part
-    means = {mean.name: mean for measure in measures for mean in measure.means()}.values()
+    for change in (m for m in measures if m.twin and m.metric.better and not spec.judge):
+        if change.metric.binary or change.metric.takes == "values":
+            part.turns[change.name] = change.turns(rows, spec)
     if rows.groups is None and rows.weights is not None:
         part.summaries[WEIGHTS] = _weight_sums(rows.weights, spec)
     for stratum, members in strata_of(rows):
         if members.groups is not None:
-            part.groups[stratum] = group_sums(members, spec, means)
+            summed = [mean for mean in means if not mean.takes_whole_groups(spec)]
+            part.groups[stratum] = group_sums(members, spec, summed)
             continue
         for mean in means:
             observed = mean.observe(members, spec, compact=members.weights is None)
@@ -103,14 +110,16 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
     """The part once all its rows are in, with each group counted as one observation."""
     if part.kept and part.rows > MOST_KEPT_ROWS:
         raise InputError(
-            "auc, error@ and the choice of a threshold keep every row, and take at most "
-            f"{MOST_KEPT_ROWS:,}. Nothing else has such a limit; or audit a random sample."
+            "Metrics of ranks and quantiles, and the choice of a threshold, keep every row, and "
+            f"take at most {MOST_KEPT_ROWS:,}. Leave those out, or audit a random sample."
         )
     if not part.groups:
         return part
     refuse_shared_groups(list(part.groups.values()))
     summaries: Summaries = {}
-    for mean in {mean.name: mean for measure in measures for mean in measure.means()}.values():
+    for mean in _means_of(measures):
+        if mean.takes_whole_groups(spec) and part.kept:
+            _add(summaries, None, mean.observe(Rows.joined(part.kept), spec), mean, spec)
         for stratum, sums in part.groups.items():
             if (mean.name, mean.sides[0]) in sums.limbs:
                 _add(summaries, stratum, by_group(sums, mean, spec), mean, spec)
@@ -119,6 +128,10 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
         masses = sums[WEIGHTS] if spec.weights else sums.sizes
         summaries[WEIGHTS] = _weight_sums(masses / (spec.max_group_size or sums.sizes), spec)
     return replace(part, summaries=summaries)
+
+
+def _means_of(measures: Sequence[Measure]) -> list[Measure]:
+    return list({mean.name: mean for measure in measures for mean in measure.means()}.values())
 
 
 def strata_of(rows: Rows) -> Iterator[tuple[Any, Rows]]:

@@ -17,14 +17,15 @@ from pacbayes._claims.audit import audit_of, measurements_of
 from pacbayes._claims.counted import Counted
 from pacbayes._claims.cuts import Cuts, GroupCuts
 from pacbayes._claims.measures import metric_for
+from pacbayes._metrics.metric import TRANSFORMS
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Remark
 from pacbayes._results import Audit, annotate
 from pacbayes._results.audit.choice import Choice, Plan, aim_of, are_met
-from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
 from pacbayes._results.audit.targets import split_suffix
 from pacbayes._results.audit.walks import GroupWalk, Leg, Route, Walk, as_counts, hazard_of
 from pacbayes._results.gate import Requirement
+from pacbayes._results.measurement import Measurement
 from pacbayes.bounds._walk import Start
 
 _MOST_TRIES = 24

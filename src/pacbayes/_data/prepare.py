@@ -7,6 +7,7 @@ claim on a file that holds only those.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -75,14 +76,18 @@ def _screened(rows: Rows, spec: Spec) -> tuple[Rows, Bools, Bools]:
 
     Beside a judge, a row without a person's value is no gap: only the judge's scores are needed.
     """
-    named: list[tuple[str, Any]] = [
-        *([(spec.target, rows.target)] if spec.target else []),
+    named: list[tuple[str, Any, Spec]] = []
+    named += [] if rows.target is None else [(str(spec.target), rows.target, spec)]
+    ranges = {own.name: replace(spec, kind="values", range=own.range) for own in spec.own_metrics}
+    named += [
         *_outputs(rows, spec),
+        *zip(cycle(spec.judge), rows.judges, repeat(spec), strict=False),
     ]
+    named += [(name, values, ranges[name]) for (name, _), values in rows.own.items()]
     gaps, clipped = np.zeros((2, len(rows)), dtype=bool)
     held, problems = [], dict[str, Sign]()
-    for name, column in [*named, *zip(spec.judge, rows.judges, strict=True)]:
-        low, high = (-np.inf, np.inf) if name in spec.judge else _limits(spec)
+    for name, column, model in named:
+        low, high = (-np.inf, np.inf) if name in spec.judge else _limits(model)
         numeric = not isinstance(column, Labels)
         if not (numeric and column.min(initial=low) >= low and column.max(initial=high) <= high):
             empty = gaps_of(column) & (name in spec.judge or not spec.judge)
@@ -93,21 +98,27 @@ def _screened(rows: Rows, spec: Spec) -> tuple[Rows, Bools, Bools]:
                 outside = ((column < low) | (column > high)).reshape(len(rows), -1)
                 if outside.any() and not spec.clip:
                     row, value = int(outside.any(axis=1).argmax()), column.flat[outside.argmax()]
-                    problems.setdefault("range", _outside(rows.place(row, name), value, spec))
+                    problems.setdefault("range", _outside(rows.place(row, name), value, model))
                 column, clipped = np.clip(column, low, high), clipped | outside.any(axis=1)
         held.append(column)
     if problems:
         raise SignError(tuple(problems.values()))
-    target = held.pop(0) if spec.target else None
-    return replace(rows, target=target, outputs=tuple(held[: len(rows.outputs)])), gaps, clipped
+    target = None if rows.target is None else held.pop(0)
+    outputs, own = held[: len(rows.outputs)], held[len(held) - len(rows.own) :]
+    own_values = dict(zip(rows.own, own, strict=True))
+    return replace(rows, target=target, outputs=tuple(outputs), own=own_values), gaps, clipped
 
 
-def _outputs(rows: Rows, spec: Spec) -> list[tuple[str, Column]]:
-    return list(zip([*spec.value_columns, *spec.baseline], rows.outputs, strict=False))
+def _outputs(rows: Rows, spec: Spec) -> list[tuple[str, Column, Spec]]:
+    """Each model's column, with its name and the spec that says what it holds."""
+    if len(spec.each_model) == 1:
+        return list(zip(spec.value_columns, rows.outputs, repeat(spec), strict=False))
+    models = zip(spec.each_model, rows.outputs, strict=True)
+    return [(model.predictions[0], column, model) for model, column in models]
 
 
 def _limits(spec: Spec) -> tuple[float, float]:
-    if spec.kind in ("values", "numbers"):
+    if spec.kind in ("values", "numbers") and not spec.are_intervals:
         return spec.range or (-_LARGEST, _LARGEST)
     return (0.0, 1.0) if spec.probabilities else (-np.inf, np.inf)
 
@@ -181,19 +192,28 @@ def _with_decisions(rows: Rows, spec: Spec) -> Rows:
     if rows.target is None or spec.kind == "numbers":
         return rows
     if spec.kind == "scores":
-        rows = replace(
-            rows, target=_chosen(~rows.target.among(spec.classes[:1]), rows.target, spec)
-        )
+        rows = replace(rows, target=_as_two_classes(rows.target, spec))
     if rows.decided:
         return rows
-    if spec.kind == "classes":
-        return replace(rows, decided=rows.outputs)
-    if spec.kind == "distributions":
-        decided = [most_likely(chances, spec.class_columns) for chances in rows.outputs]
-    else:
-        cut = np.inf if spec.threshold is None else spec.threshold
-        decided = [_chosen(scores < cut, scores, spec) for scores in rows.outputs]
+    decided: Iterator[Labels] = map(_decisions, rows.outputs, spec.each_model)
+    if spec.kind == "scores":
+        decided = (_as_two_classes(classes, spec) for classes in decided)
     return replace(rows, decided=tuple(decided))
+
+
+def _decisions(predictions: Column, model: Spec) -> Labels:
+    if isinstance(predictions, Labels):
+        return predictions
+    if model.kind == "distributions":
+        return most_likely(predictions, model.class_columns)
+    cut = np.inf if model.threshold is None else model.threshold
+    return _chosen(predictions < cut, predictions, model)
+
+
+def _as_two_classes(labels: Labels, spec: Spec) -> Labels:
+    if tuple(labels.names) == spec.classes:
+        return labels
+    return _chosen(~labels.among(spec.classes[:1]), labels, spec)
 
 
 def most_likely(matrix: Floats, classes: Sequence[str]) -> Labels:

@@ -38,11 +38,6 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
     absent = under.reshape(shape) < under.reshape(shape).max(axis=0)
     if absent.any() and spec.missing == "refuse":
         raise _lacking(rows, rows.asked.model, absent, first_rows)
-    if rows.judges and len(first_rows) < len(rows):
-        raise InputError(
-            "A judge's bound takes one row for each question, and these have several attempts or "
-            "prompts. Select one, as with --where 'attempt==1'."
-        )
     units = _Units(rows, rows.asked, cells, spec)
 
     def at_end(end: int) -> tuple[Floats, ...]:
@@ -55,9 +50,19 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
         matrices = (_by_cell(values, units.cells, shape) for values in columns)
         return tuple(np.vstack([np.where(absent, fill, matrix) for matrix in matrices]))
 
+    if rows.judges and (np.ptp(np.bincount(cells)) or set(rows.asked.rules) != {MEAN}):
+        labelled = (
+            np.bincount(cells, np.isnan(column)) % np.bincount(cells).clip(1)
+            for column in rows.outputs
+        )
+        if any(column.any() for column in labelled):
+            raise InputError(
+                "People scored only some of a question's attempts. Score all the attempts of each "
+                "question that is drawn, or select one attempt, as with --where 'attempt==1'."
+            )
     charged = spec.missing == "worst" and not spec.judge
     outputs = at_end(0) if charged else lined_up(units.values, np.nan)
-    judges = tuple(scores[first_rows] for scores in rows.judges)
+    judges = tuple(row for scores in rows.judges for row in _by_cell(scores, cells, shape))
     kept = np.asarray(~np.isnan(judges or outputs).any(axis=0) | (spec.missing != "drop"))
     gaps = sum(int(np.isnan(column).sum()) for column in rows.judges or rows.outputs)
     by_question = Rows(

@@ -52,6 +52,7 @@ class Rows:
     outputs : for each model, its losses, scores or predictions, in the user's units.
     target : the true values, beside predictions.
     decided : for each model, the classes that it predicts.
+    own : the values of the user's own metrics, by the metric's name and the model.
     judges : for each model, a judge's scores.
     groups, strata, weights, subgroups : the design. The subgroups go by their column's name.
     asked : set if the rows are attempts at questions, or of several models in turn.
@@ -67,6 +68,7 @@ class Rows:
     outputs: tuple[Column, ...]
     target: Column | None = None
     decided: tuple[Labels, ...] = ()
+    own: Mapping[tuple[str, int], Floats] = field(default_factory=dict)
     judges: tuple[Floats, ...] = ()
     groups: Labels | None = None
     strata: Labels | None = None
@@ -121,8 +123,10 @@ def _each_column(parts: Sequence[Rows], change: Callable[[list[Column]], Column]
     for name in ("outputs", "decided", "judges", "highs"):
         models = zip(*(getattr(part, name) for part in parts), strict=True)
         changed[name] = tuple(change(list(columns)) for columns in models)
-    subgroups = {by: change([part.subgroups[by] for part in parts]) for by in first.subgroups}
-    return replace(first, subgroups=subgroups, **changed)
+    for name in ("subgroups", "own"):
+        keys = getattr(first, name)
+        changed[name] = {key: change([getattr(part, name)[key] for part in parts]) for key in keys}
+    return replace(first, **changed)
 
 
 def _stacked(columns: list[Column]) -> Column:

@@ -4,8 +4,10 @@ The commands get their flags from these fields, and the Python functions their k
 heavy is imported, so that `--help` is quick.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
+from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, get_origin
 
 from pacbayes._errors import InputError
@@ -14,8 +16,9 @@ if TYPE_CHECKING:
     from pacbayes._metrics import Metric
 
 # What the columns of a model hold: its losses or scores, predicted classes, scores of the positive
-# class, a probability for each class, or predicted quantities.
-Kind: TypeAlias = Literal["values", "classes", "scores", "distributions", "numbers"]
+# class, a probability for each class, predicted quantities, or whatever the user's own metrics
+# take.
+Kind: TypeAlias = Literal["values", "classes", "scores", "distributions", "numbers", "own"]
 
 MEASURE = "What to measure"
 SAMPLE = "How the rows were sampled"
@@ -107,21 +110,28 @@ class Spec:
         None, "--range LO HI", _RESULTS, MEASURE,
         "The limits of every possible loss, score or numeric target. Never take them from the "
         "sample.")
-    baseline: tuple[str, ...] = _of_files(
-        (), "--baseline MODEL", "compare", MEASURE,
-        "Of two models in one file or folder, the one that the other is compared with.")
+    baseline: tuple[str, ...] = _column(
+        (), "--baseline COL|PATH|MODEL", "compare audit", MEASURE,
+        "The model to compare with: its column, its file or folder, or its name among the rows. "
+        "In an audit each metric then has NAME-change, the new value minus the baseline's.")
     metrics: tuple[str, ...] = _option(
         (), "--metric NAME", "audit fit", MEASURE,
         "Such as recall, f1, auc, mae or error@0.95. Repeatable.")
     by: tuple[str, ...] = _column(
         (), "--by COL", "audit leaderboard fit", MEASURE,
         "Also give each subgroup its claims. Repeatable; 'A&B' crosses two columns.")
+    min_rows: int | None = _option(
+        None, "--min-rows N", "audit", MEASURE,
+        "Leave smaller subgroups out of the worst and the gap. With groups, it counts those.")
     positive: str | None = _option(
         None, "--positive LABEL", "audit fit", MEASURE,
         "The class that recall and the like are about: 1 or true.")
     threshold: float | None = _option(
         None, "--threshold T", "audit fit", MEASURE,
         "A row is predicted positive at this score or more. For probabilities: 0.5.")
+    baseline_threshold: float | None = _option(
+        None, "--baseline-threshold T", "audit", MEASURE,
+        "The baseline's own threshold. By default, the new model's.")
     choose_threshold: bool = _option(
         False, "--choose-threshold", "audit", MEASURE,
         "Choose a threshold at which every requirement is certified.")
@@ -129,16 +139,17 @@ class Spec:
         None, "--truth FILE", "audit", MEASURE,
         "A second file that holds the target, joined on an id.")
     judge: tuple[str, ...] = _column(
-        (), "--judge-column COL", "certify audit", MEASURE,
-        "A judge's scores on all rows. The losses or scores are then people's, on a random few.")
+        (), "--judge-column COL", f"{_MEANS} audit", MEASURE,
+        "A judge's scores on all rows. The losses or scores are then people's, on a random few. "
+        "Repeat it for two models.")
     lower_is_better: bool = _option(
         False, "--lower-is-better", "leaderboard", MEASURE, "The values are losses.")
     model_column: str | None = _of_files(
-        None, "--model-column COL", "compare leaderboard", MEASURE,
+        None, "--model-column COL", _TABLES, MEASURE,
         "The column that names each row's model.")
     models: tuple[str, ...] = _of_files(
-        (), "--model NAME", "leaderboard", MEASURE,
-        "Keep only this model, or those like 'gpt-*'. Repeatable.")
+        (), "--model NAME", _TABLES, MEASURE,
+        "Keep only this model. A leaderboard takes several, or those like 'gpt-*'.")
     complete: bool = _of_files(
         False, "--complete", "leaderboard", MEASURE, "Keep only the models that have every score.")
 
@@ -203,11 +214,22 @@ class Spec:
         (), "--require TEST", f"{_MEANS} audit fit", GATE,
         "What must be certified, or the gate fails: 'recall>=0.8' in an audit, and a number for "
         "one bound. Repeatable.")
+    fail_if: tuple[str, ...] = _option(
+        (), "--fail-if TEST", "compare audit", GATE,
+        "Fail the gate only if this is certified, as in 'f1-change<0'. Repeatable.")
     strict: bool = _option(
         False, "--strict", _RESULTS, GATE, "Fail the gate if it rests on an overruled refusal.")
 
     out: str | None = _record(
         None, "--out DIR", _RESULTS, "Write certificate.json and report.html there.")
+    junit: str | None = _record(
+        None, "--junit FILE", _RESULTS, "Write a test case for each requirement there.")
+    markdown: bool = _option(
+        False, "--markdown", _RESULTS, RECORD, "Print Markdown, as for a pull request.",
+        python="files", stored=False)
+    config: str | None = _record(
+        None, "--config FILE", _TABLES,
+        "A TOML file whose keys are these flags' names, and files. A flag overrides it.")
     name: str | None = _record(
         None, "--name TEXT", _RESULTS, "A name for the record, such as a release's.")
     model_file: str | None = _record(
@@ -241,6 +263,7 @@ class Spec:
     # has the class of each column of probabilities. `binary` values are 0 or 1 by definition, and
     # `chances` are those of attempts to succeed. `sides` has the name and the number of files of
     # each path that has a role of its own: the model's, the baseline's, and the true values'.
+    # A baseline's predictions have their own columns, and may be of another kind.
     kind: Kind = "values"
     probabilities: bool = False
     classes: tuple[str, ...] = ()
@@ -249,21 +272,66 @@ class Spec:
     binary: bool = False
     chances: bool = False
     sides: tuple[tuple[str, int], ...] = ()
+    baseline_columns: tuple[str, ...] = ()
+    baseline_kind: Kind = "values"
+    baseline_probabilities: bool = False
+    baseline_class_columns: tuple[str, ...] = ()
+    # The user's own metrics, which hold code. A spec that has any is not stored.
+    own_metrics: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, job: str, **given: Any) -> "Spec":
-        """The spec from keywords. Each goes by its field's name or by its flag's."""
+        """The spec from keywords, and for the rest from its ``config``.
+
+        Each goes by its field's name or by its flag's.
+        """
         known = {name: one for one in options_of(job) for name in (_flag_name(one), one.name)}
+        if given.get("metrics") is not None:
+            given["metrics"] = list(_several(given["metrics"]))
+        own = [m for m in given.get("metrics") or () if hasattr(m, "function")]
         if unknown := [name for name in given if name not in known]:
             raise TypeError(f"{job}() got an unexpected keyword argument {unknown[0]!r}")
-        pairs = ((known[name], value) for name, value in given.items() if value is not None)
+        stored = {} if given.get("config") is None else read_config(given["config"], known)
+        stored.pop("files", None)
+        pairs = [(known[name], v) for name, v in [*stored.items(), *given.items()] if v is not None]
         spec = cls(job=job, **{one.name: _converted(one, value) for one, value in pairs})
-        return replace(spec, missing=spec.missing.strip().lower())
+        return replace(spec, missing=spec.missing.strip().lower(), own_metrics=tuple(own))
 
     @property
     def value_columns(self) -> tuple[str, ...]:
-        """The columns of losses, scores or predictions."""
-        return self.loss_columns or self.score_columns or self.predictions
+        """The columns of losses, scores or predictions: the model's, and then any baseline's."""
+        return (self.loss_columns or self.score_columns or self.predictions) + self.baseline_columns
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether a model is compared with a baseline."""
+        return self.job == "compare" or bool(self.baseline)
+
+    @property
+    def baseline_in_columns(self) -> bool:
+        """Whether each row holds both models' values."""
+        several = len(self.value_columns) > 1 and not (self.job == "audit" and self.target)
+        return (several or bool(self.baseline_columns)) and not self.model_column
+
+    @property
+    def each_model(self) -> tuple["Spec", ...]:
+        """The spec as it is for the model's predictions, and for any baseline's."""
+        if not (self.baseline_columns and self.job == "audit" and self.target):
+            return (self,)
+        own = ("kind", "probabilities", "class_columns", "threshold")
+        theirs = {name: getattr(self, f"baseline_{name}") for name in own}
+        return self, replace(self, predictions=self.baseline_columns, **theirs)
+
+    @property
+    def are_intervals(self) -> bool:
+        """Whether an audit's predictions are a lower and an upper end for each quantity."""
+        return self.job == "audit" and self.kind == "numbers" and len(self.class_columns) == 2
+
+    @property
+    def needs_range(self) -> bool:
+        """Whether it lacks the range of its values. A count of wins needs none."""
+        named = [*self.metrics, *self.require, *self.fail_if]
+        return self.range is None and not (named and all("-wins" in name for name in named))
 
     @property
     def design_columns(self) -> list[str]:
@@ -300,11 +368,12 @@ class Spec:
 
     def with_values(self, names: Iterable[str], *, losses: bool | None = None) -> "Spec":
         """The spec with these columns as its values, which are ``losses`` or else scores."""
+        spec = replace(self, loss_columns=(), score_columns=(), baseline_columns=())
         if self.predictions:
-            return replace(self, predictions=tuple(names))
+            return replace(spec, predictions=tuple(names))
         if bool(self.loss_columns) if losses is None else losses:
-            return replace(self, loss_columns=tuple(names), score_columns=())
-        return replace(self, loss_columns=(), score_columns=tuple(names))
+            return replace(spec, loss_columns=tuple(names))
+        return replace(spec, score_columns=tuple(names))
 
     def stored(self) -> "Spec":
         """The spec without the options that have no bearing on the claims."""
@@ -335,8 +404,29 @@ def option_of(declared: Field[Any]) -> Option:
     return option
 
 
+def read_config(path: Any, known: Collection[str] | None = None) -> dict[str, Any]:
+    """The keys of a TOML file, with underscores. Given the ``known`` ones, others are refused."""
+    import tomllib
+
+    try:
+        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"--config {path} is no readable TOML file ({error}).") from error
+    for key in config if known else ():
+        if (name := key.replace("-", "_")) not in (keys := {"files", *(known or ())} - {"config"}):
+            (nearest,) = get_close_matches(name, keys, n=1, cutoff=0)
+            raise InputError(
+                f"{path} has the unknown key {key!r}. Did you mean {nearest.replace('_', '-')!r}?"
+            )
+    return {key.replace("-", "_"): value for key, value in config.items()}
+
+
 def _flag_name(declared: Field[Any]) -> str:
     return option_of(declared).flag.removeprefix("--").replace("-", "_")
+
+
+def _several(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _converted(declared: Field[Any], value: Any) -> Any:
@@ -350,8 +440,7 @@ def _converted(declared: Field[Any], value: Any) -> Any:
         if kind == tuple[str, ...]:
             if isinstance(value, Mapping):
                 return tuple(f"{key}={item}" for key, item in value.items())
-            several = isinstance(value, Iterable) and not isinstance(value, str)
-            return tuple(map(str, value if several else [value]))
+            return tuple(map(str, _several(value)))
         if (kind is bool and value not in (0, 1)) or (kind is int and value != int(value)):
             raise ValueError
         return kind(value)  # type: ignore[operator]

@@ -74,7 +74,11 @@ def _find(old_module: str, name: str) -> object:
         module, name = _STAND_INS[old].split(".")
         return getattr(import_module(f"pacbayes._legacy.{module}"), name)
     name, packages = _RENAMED.get(old, name), _packages_for(old_module)
-    if name not in _STATES and name in sys.modules["pacbayes"].__all__ and name[0] != "_":
+    if (
+        name not in (*_STATES, "Metric")
+        and name in sys.modules["pacbayes"].__all__
+        and name[0] != "_"
+    ):
         return getattr(sys.modules["pacbayes"], name)
     if name in _STATES or (not packages and name[0].isupper()):
         return getattr(import_module("pacbayes._legacy.states"), _STATES.get(name, "Attributes"))

@@ -51,6 +51,9 @@ class Arrays:
             self._coded[name, classes] = labels_of(self.columns[name], name, classes=classes)
         return self._coded[name, classes]
 
+    def typed(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
     def is_binary(self, name: str) -> bool:
         return bool(self.columns[name].dtype == bool)
 
@@ -75,45 +78,58 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
     options = dict(options)
     design = {name: options.pop(name, None) for name in (*_LABELLED, "weights", "judge")}
     design = {name: column for name, column in design.items() if column is not None}
+    roles: dict[str, Any] = {name: name for name in design}
+    if "judge" in design and len(judges := named_columns(design["judge"], "judge")) > 1:
+        design = {name: c for name, c in design.items() if name != "judge"} | judges
+        roles["judge"] = list(judges)
     by, side = named_columns(options.pop("by", None)), options.pop("side", "upper")
     given_names = tuple(options.pop("names", None) or ())
+    if job == "audit" and (baseline := options.pop("baseline", None)) is not None:
+        data, roles["baseline"] = {**data, "baseline": baseline}, "baseline"
     if taken := sorted(by.keys() & {*data, *design}):
         raise InputError(f"by has a column called {taken[0]!r}, like another argument. Rename it.")
-    spec = Spec.of(
-        job, **options, **{name: name for name in design}, **({"by": list(by)} if by else {})
-    )
+    spec = Spec.of(job, **options, **roles, **({"by": list(by)} if by else {}))
     if files_only := spec.given(*spec.of_files()):
         raise InputError(f"{files_only[0]}= is for data in files. Leave it out, or give a path.")
     if not data or any(values is None for values in data.values()):
         raise InputError(f"Give {' and '.join(data) or 'each model'} a value for each row.")
-    (first_name, first), *_, (last_name, last) = [*data.items()] * 2
-    names, subject = column_names(last), Subject(quantity="loss" if side == "upper" else "score")
-    if first_name == "y_true":
-        title = (
-            getattr(last, "name", None) if hasattr(last, "iloc") or hasattr(last, "alias") else None
+    first, subject = (
+        next(iter(data.values())),
+        Subject(quantity="loss" if side == "upper" else "score"),
+    )
+    if "y_true" in data:
+        _, *models = (
+            (_titled(name, values), _ends_joined(values)) for name, values in data.items()
         )
-        data = {first_name: first, f"{last_name} {title!r}" if title else last_name: last}
-        spec, widths = replace(spec, target=first_name, predictions=(list(data)[1],)), {}
+        data, widths, names = {"y_true": first, **dict(models)}, {}, None
+        (name, _), *baseline = models
+        columns, *theirs = (_column_labels(*model) for model in models)
+        spec = replace(spec, target="y_true", predictions=(name,))
+        spec = replace(spec, baseline_columns=tuple(name for name, _ in baseline))
+        subject = replace(subject, models=columns, baseline_names=theirs[0] if theirs else ())
     else:
         widths = {name: width_of(values, name) for name, values in data.items()}
-        columns = [
-            column for name, width in widths.items() for column in _titles(name, width, names)
-        ]
-        binary = spec.range == (0, 1) and all(map(is_boolean, data.values()))
-        spec = replace(spec.with_values(columns, losses=side == "upper"), binary=binary)
-    count, models = sum(widths.values()) or width_of(last, last_name), given_names or names
-    models = models if models and len(models) == count else None
-    subject = replace(
-        subject, models=models or tuple(map(str, range(count))), is_named=bool(models)
-    )
+        names = column_names([*data.values()][-1])
+        titles = [title for name, width in widths.items() for title in _titles(name, width, names)]
+        binary = spec.range in (None, (0, 1)) and all(map(is_boolean, data.values()))
+        spec = replace(spec.with_values(titles, losses=side == "upper"), binary=binary)
+        spec = replace(spec, range=(0.0, 1.0)) if binary else spec
+        if spec.needs_range:
+            raise InputError(
+                f"{'loss' if job in ('certify', 'compare') else 'score'}_range is required. Pass "
+                "(low, high), the limits that every possible value keeps to. They cannot be read "
+                "off the sample, which may have missed a rare large value."
+            )
+        named = len(given_names or names or ()) == len(titles)
+        numbers = tuple(map(str, range(len(titles))))
+        subject = replace(
+            subject, models=(named and (given_names or names)) or numbers, is_named=named
+        )
     if job == "leaderboard":
         subject = replace(subject, pooled=bool(by))
-        few = (
-            not by
-            and "strata" in design
-            and len(as_labels(design["strata"], first).names) <= MOST_SUBGROUPS
-        )
-        spec = replace(spec, by=("strata",)) if few else spec
+        strata = as_labels(design["strata"], first).names if "strata" in design else None
+        if not by and strata is not None and len(strata) <= MOST_SUBGROUPS:
+            spec = replace(spec, by=("strata",))
     given = {**data, **design, **by}
     work = partial(_reduced, list(given), len(data), widths, names)
     if is_lazy(*given.values()):
@@ -127,10 +143,33 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
         def reduce(_: Spec, job: Callable[[Chunk], Any]) -> Any:
             return merged_in_turn(map(job, chunks))
 
-    signs = [] if job != "certify" or is_lazy(first) else _square_signs(len(first), count)
+    signs = (
+        [] if job != "certify" or is_lazy(first) else _square_signs(len(first), len(subject.models))
+    )
     return Source(
         spec=spec, subject=subject, reduce=reduce, remarks=signs, class_order=_order(first)
     )
+
+
+def _titled(name: str, values: Any) -> str:
+    """The argument's name, and that of a series, which may say what it holds."""
+    title = (
+        getattr(values, "name", None)
+        if hasattr(values, "iloc") or hasattr(values, "alias")
+        else None
+    )
+    return f"{name} {title!r}" if title else name
+
+
+def _ends_joined(values: Any) -> Any:
+    """A pair of a lower and an upper prediction as two columns."""
+    pair = isinstance(values, tuple) and len(values) == 2 and np.size(values[0]) > 2
+    return np.column_stack([as_array(end, "y_pred") for end in values]) if pair else values
+
+
+def _column_labels(name: str, values: Any) -> tuple[str, ...]:
+    """The names of a frame's columns, or else their numbers."""
+    return column_names(values) or tuple(map(str, range(width_of(values, name))))
 
 
 def _reduced(keys: list[str], leading: int, widths: Any, names: Any, job: Any, *pieces: Any) -> Any:
@@ -321,12 +360,14 @@ def column_names(values: Any) -> tuple[str, ...] | None:
     return tuple(str(text_of(name)) for name in values.columns)
 
 
-def named_columns(by: Any) -> dict[str, Any]:
+def named_columns(by: Any, role: str = "by") -> dict[str, Any]:
     """One column, a frame, a mapping of columns or a list of them, by name."""
     if by is None:
         return {}
     if isinstance(by, str):
-        raise InputError(f"by takes each row's subgroup, and not a name: by=frame[{by!r}].")
+        raise InputError(
+            f"{role} takes a value for each row, and not a name: {role}=frame[{by!r}]."
+        )
     if isinstance(by, Mapping):
         return {str(name): column for name, column in by.items()}
     if hasattr(by, "columns") and getattr(by, "ndim", 2) == 2:
@@ -339,7 +380,7 @@ def named_columns(by: Any) -> dict[str, Any]:
     names = [getattr(one, "name", "") if not hasattr(one, "chunks") else "" for one in columns]
     if all(names) and len(set(names)) == len(names):
         return dict(zip(map(str, names), columns, strict=True))
-    return {f"by[{at}]" if several else "by": column for at, column in enumerate(columns)}
+    return {f"{role}[{at}]" if several else role: column for at, column in enumerate(columns)}
 
 
 def require_aligned(first: Any, second: Any, names: str) -> None:

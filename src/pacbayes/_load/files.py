@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import partial
-from itertools import chain, count, groupby, islice
+from glob import glob
+from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from pacbayes._data.merging import merged_in_turn
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.combined import Combined
-from pacbayes._load.layout import task_column
+from pacbayes._load.layout import listed_tasks, task_column
 from pacbayes._load.naming import resolved, subject_of
 from pacbayes._load.source import Chunk, Source, columns_in, condition_in
 from pacbayes._load.whole import whole_source
-from pacbayes._read import Partition, ReadOptions, Table, expand, open_partitions
+from pacbayes._read import Partition, ReadOptions, Table, expand, fold, open_partitions
 from pacbayes._results import DataFile
 from pacbayes._terminal import progress
 
@@ -48,25 +49,30 @@ def file_source(paths: Sequence[str], spec: Spec, *, replay: bool = False) -> So
         )
     if spec.attempts is not None:
         spec = replace(spec, attempts=Reducer.named(spec.attempts).name)
-    paths, spec = (paths, spec) if replay else _with_sides(paths, spec)
     partitions = open_partitions(paths, read_options(spec))
     leading = next(filter(None, (list(islice(part.tables(), 2)) for part in partitions)), None)
     if leading is None:
         raise InputError(f"{partitions[0].path} has no rows.")
+    if not replay:
+        spec, others = _with_sides(paths, leading[0], spec)
+        for path in others:
+            partitions += open_partitions([path], read_options(spec))
     if must_be_whole(leading[0], spec):
         return whole_source(_whole_tables(partitions, leading), spec)
     if spec.on:
         raise InputError("--on goes with two files, or with --attempts. Leave it out.")
-    spec = resolved(replace(spec, sides=()), leading[0])
+    spec = resolved(spec, leading[0])
     held = leading if len(partitions) == len(leading) == 1 else None
     sample = _sample(partitions, leading, spec)
     pooled = sample is not None and task_column(sample.selected, spec) is not None
+    tasks = listed_tasks(sample.selected, spec) if sample and spec.is_paired else None
+    subject = replace(subject_of(spec), pooled=pooled, tasks=tasks)
     files = dict.fromkeys(Path(part.path) for part in partitions)
     folders = tuple("/".join(name for name in file.parent.parts if "=" in name) for file in files)
     counts_copies = spec.groups is None or spec.max_group_size is not None
     return Source(
         spec=spec,
-        subject=replace(subject_of(spec), pooled=pooled, folders=folders if counts_copies else ()),
+        subject=replace(subject, folders=folders if counts_copies else ()),
         reduce=partial(_reduced, partitions, held, leading[0].names),
         sample=sample,
         whole=held is not None,
@@ -75,23 +81,35 @@ def file_source(paths: Sequence[str], spec: Spec, *, replay: bool = False) -> So
 
 def must_be_whole(head: Table, spec: Spec) -> bool:
     """Whether rows of different chunks belong together, so that the files cannot stream."""
-    one_column = spec.job == "compare" and len(spec.value_columns) != 2
-    return bool(head.log or spec.job == "leaderboard" or spec.attempts or spec.truth or one_column)
+    by_rows = spec.sides or (spec.is_paired and not spec.baseline_in_columns)
+    return bool(head.log or spec.job == "leaderboard" or spec.attempts or by_rows)
 
 
-def _with_sides(paths: Sequence[str], spec: Spec) -> tuple[list[str], Spec]:
-    """All the paths, and the name and the number of files of each side that has a role."""
-    two_columns, two_paths = len(spec.value_columns) == 2, len(paths) == 2 and not spec.model_column
-    if spec.baseline and (two_columns or two_paths):
+def _with_sides(paths: Sequence[str], head: Table, spec: Spec) -> tuple[Spec, list[str]]:
+    """The spec that knows where the baseline is, and the paths that its options add.
+
+    A baseline is a column if there is one of that name, or else a path, or else a model's name.
+    """
+    two_paths = spec.job == "compare" and len(paths) == 2 and not spec.model_column
+    if spec.baseline and spec.job == "compare" and (two_paths or len(spec.value_columns) == 2):
         raise InputError(
             "Of two columns or paths, the second is the baseline. Leave --baseline out."
         )
-    sides = [list(paths), [spec.truth]] if spec.truth else []
-    if spec.job == "compare" and two_paths and not two_columns:
-        sides = [[path] for path in paths]
+    if spec.models and not (spec.is_paired or spec.job == "leaderboard"):
+        chosen = (f"{spec.model_column or 'model'}=={name}" for name in spec.models)
+        spec = replace(spec, where=(*spec.where, *chosen), models=(), model_column=None)
+    sides, others = [[path] for path in paths] if two_paths else [], []
+    if len(spec.value_columns) == 2 and two_paths:
+        sides = []
+    elif spec.baseline and {*map(fold, spec.baseline)} <= {*map(fold, head.names)}:
+        spec = replace(spec, baseline_columns=spec.baseline)
+    elif spec.baseline and all(Path(p).exists() or glob(p) for p in spec.baseline):  # noqa: PTH207
+        sides, others = [list(paths), list(spec.baseline)], list(spec.baseline)
+        spec = replace(spec, baseline=(Path(others[0]).absolute().name,))
+    if spec.truth:
+        sides, others = [*(sides or [list(paths)]), [spec.truth]], [*others, spec.truth]
     counted = tuple((Path(side[0]).absolute().name, len(expand(side))) for side in sides)
-    spec = replace(spec, sides=counted, truth=spec.truth and Path(spec.truth).name)
-    return list(chain(*sides) if sides else paths), spec
+    return replace(spec, sides=counted, truth=spec.truth and Path(spec.truth).name), others
 
 
 def _whole_tables(partitions: Sequence[Partition], leading: Sequence[Table]) -> list[Table]:

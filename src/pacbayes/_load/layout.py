@@ -18,7 +18,7 @@ from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.naming import is_no_model, names_the_truth
 from pacbayes._load.source import Columns, condition_in
-from pacbayes._numerics import Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._read import fold
 from pacbayes._remarks import Remark, Sign
 
@@ -33,6 +33,7 @@ _LOSS = re.compile(
 )
 _NO_SCORE = re.compile(r"(unnamed|column)?:?\d*|index|row|task|attempt|epoch|seed|trial|run|turn")
 _PAIR_THEM = "Give each model the same rows in the same order, or pair them with --on COL."
+_MOST_TASKS = 100
 _LONG = 16  # Characters. An id as long as this does not start again in each task.
 
 
@@ -134,7 +135,7 @@ def _within_groups(table: Columns, spec: Spec, models: Labels) -> Spec:
     return replace(spec, on=(groups,), groups=None)
 
 
-def asked_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Asked:
+def questions_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Ints:
     """Each row's question: by the spec's key, or else by its position among its model's rows."""
     questions = numbered(table, spec.on) if spec.on else _positions(table, spec, models, remarks)
     ids = [] if spec.on else [spec.groups, spec.strata, *filter(is_id_like, table.names)]
@@ -144,6 +145,12 @@ def asked_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) 
                 f"{table.cell(row, name)}: another row of this question has another {name!r}. "
                 f"{_PAIR_THEM}"
             )
+    return questions
+
+
+def asked_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Asked:
+    """Says of each row whose attempt it is, at which question, and under which task."""
+    questions = questions_in(table, spec, models, remarks)
     tasks = task_column(table, spec, questions)
     task = np.zeros_like(questions) if tasks is None else table.coded(tasks).codes + 1
     units = combinations([models.codes, task, questions])[0]
@@ -168,6 +175,12 @@ def task_column(table: Columns, spec: Spec, questions: Ints | None = None) -> st
     return None
 
 
+def listed_tasks(table: Columns, spec: Spec) -> str | None:
+    """The column of tasks, if they are few enough for a table."""
+    tasks = task_column(table, spec)
+    return tasks if tasks and len(table.coded(tasks).counts()) <= _MOST_TASKS else None
+
+
 def _positions(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Ints:
     """Each row's place among those of its model."""
     members = [rows for _, rows in models.split()]
@@ -188,6 +201,65 @@ def _looks_sorted(values: Floats) -> bool:
     expected = (len(values) - float(counts @ (counts / len(values)))) / 2
     fewest = min(int((steps > 0).sum()), int((steps < 0).sum()))
     return fewest < expected / 2 and expected - fewest > 2.5 * np.sqrt(expected)
+
+
+def labelled(names: Sequence[str], tables: Sequence[Columns]) -> Labels:
+    """Each table's name for each of its rows, with the tables in turn."""
+    codes = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    return Labels(codes, np.array(names, dtype=object))
+
+
+def present(labels: Labels) -> Labels:
+    """The labels with only the names that have rows, in their sorted order."""
+    names = np.array(sorted(labels.counts()), dtype=object)
+    return Labels(np.searchsorted(names, labels.names)[labels.codes], names)
+
+
+def with_models(table: Columns, spec: Spec) -> tuple[Spec, Labels]:
+    """For a table of several models' rows: 0 for the new model, 1 for the baseline, or else -1."""
+    if (column := spec.model_column or model_column_in(table, needed=True)) is None:
+        raise _no_baseline(spec, table.names, "columns")
+    models = labels_in(table, column := table.resolve(column), "model")
+    kept, spec = in_the_pair(models, spec), replace(spec, model_column=column)
+    pair, codes = ordered(present(models[kept]), spec), np.full(len(table), -1)
+    codes[kept] = pair.codes
+    return spec, Labels(codes, pair.names)
+
+
+def in_the_pair(models: Labels, spec: Spec) -> Bools:
+    """The rows of the baseline and of the model that --model names. Without that, all rows."""
+    if not (spec.is_paired and spec.models):
+        return np.ones(len(models), dtype=bool)
+    return models.among([*spec.models, *spec.baseline])
+
+
+def ordered(models: Labels, spec: Spec) -> Labels:
+    """For a comparison, the model and then its baseline. Of two in one path, the user says which.
+
+    Their order there follows names or dates, so a guess would often turn a fall into a gain.
+    """
+    names = models.names.tolist()
+    if not spec.is_paired or len(spec.sides) > bool(spec.truth) * 2 or spec.baseline_in_columns:
+        return models
+    if spec.baseline and list(spec.baseline) not in [[name] for name in names]:
+        raise _no_baseline(spec, names, "models")
+    if len(names) < 2:
+        raise InputError(
+            "A comparison needs two models: name two columns, or give two files or folders and "
+            "one column." + f" These rows are of {listing(names)}." * any(names)
+        )
+    if len(names) > 2 or not spec.baseline:
+        raise InputError(
+            f"It is unclear which of {listing(names)} is the new model. Name the one that it is "
+            f"compared with, as in --baseline {names[0]!r}"
+            + (", and the new one with --model." if len(names) > 2 else ".")
+        )
+    return Labels(1 - models.codes, models.names[::-1]) if spec.baseline[0] == names[0] else models
+
+
+def _no_baseline(spec: Spec, names: Sequence[str], kind: str) -> InputError:
+    known = f" The {kind} are: {listing(names)}." if any(names) else ""
+    return InputError(f"--baseline {listing(spec.baseline)} is no column, path or model.{known}")
 
 
 def model_column_in(table: Columns, *, needed: bool) -> str | None:

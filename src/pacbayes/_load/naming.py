@@ -12,6 +12,7 @@ from pacbayes._errors import InputError, listing
 from pacbayes._load.source import CROSS, Columns, Subject, class_named, condition_in
 from pacbayes._metrics import canonical
 
+OF_BASELINE = " (baseline)"  # After the names of the predictions in a baseline's own table.
 LOSSES = ("absolute", "squared", "pinball", "zero-one", "brier", "log")
 _ONE_RECORD = (
     "But there is a single record, which looks like a summary. Give a file with a record for each "
@@ -29,7 +30,14 @@ def with_exact_names(spec: Spec, table: Columns) -> Spec:
     names: dict[str, Any] = {}
     for field in spec.given("target", "groups", "strata", "weights", "model_column"):
         names[field] = table.resolve(getattr(spec, field))
-    for field in ("loss_columns", "score_columns", "predictions", "judge", "on"):
+    for field in (
+        "loss_columns",
+        "score_columns",
+        "predictions",
+        "baseline_columns",
+        "judge",
+        "on",
+    ):
         names[field] = tuple(map(table.resolve, getattr(spec, field)))
     by = tuple(dict.fromkeys(_subgroup_name(name, table) for name in spec.by))
     conditions = map(condition_in, spec.where)
@@ -59,15 +67,18 @@ def resolved(spec: Spec, table: Columns) -> Spec:
         )
     if spec.predictions and spec.job != "audit":
         spec = _with_loss(spec)
-    if spec.range is None and (spec.kind == "numbers" if spec.loss else not spec.predictions):
+    may_be_binary = not spec.predictions and spec.range in (None, (0, 1))
+    if may_be_binary and all(map(table.is_binary, spec.value_columns)):
+        return replace(spec, range=(0.0, 1.0), binary=True)
+    if spec.needs_range and (spec.kind == "numbers" if spec.loss else not spec.predictions):
         raise range_required(table, spec.target or spec.value_columns[0])
-    binary = not spec.predictions and spec.range == (0, 1)
-    return replace(spec, binary=binary and all(map(table.is_binary, spec.value_columns)))
+    return replace(spec, binary=False)
 
 
 def subject_of(spec: Spec) -> Subject:
     """The words for a table's values."""
     names, predictor = spec.value_columns, Subject.predictor
+    names = spec.predictions if spec.job == "audit" and spec.target else names
     quantity = "score" if spec.score_columns else "loss"
     if spec.target is not None:
         columns = listing(names, 3) if spec.job == "audit" else repr(names[0])
@@ -81,8 +92,10 @@ def subject_of(spec: Spec) -> Subject:
     return Subject(
         models=names,
         is_named=True,
+        baseline_names=tuple(name.removesuffix(OF_BASELINE) for name in spec.baseline_columns),
         of_files=True,
         predictor=predictor,
+        baseline=f"the baseline {listing(spec.baseline_columns, 3)}",
         quantity=quantity,
         weights=repr(spec.weights),
         strata=f"values of {spec.strata!r}",

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -33,24 +34,28 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 class Subject:
     """What a source knows of its values, for the words of the claims.
 
-    ``models`` has a name for each model, which is the user's if it ``is_named``. ``questions`` says
-    that the observations are a benchmark's, and ``pooled`` that they come from several tasks.
-    ``wanted`` has the columns that were sought, where the spec has only those that were taken. If a
-    copy of a file would count again, ``folders`` has each file's folders that are columns, such as
-    year=2024. A learner that kept the rows back itself says in ``declared`` and ``checked`` how it
-    did.
+    ``models`` has a name for each model, which is the user's if it ``is_named``. In an audit of
+    predictions those are its columns, and ``baseline_names`` the baseline's. ``questions`` says
+    that the observations are a benchmark's, and ``pooled`` that they come from several tasks, whose
+    column is ``tasks``. ``wanted`` has the columns that were sought, where the spec has only those
+    that were taken. If a copy of a file would count again, ``folders`` has each file's folders that
+    are columns, such as year=2024. A learner that kept the rows back itself says in ``declared``
+    and ``checked`` how it did.
     """
 
     models: tuple[str, ...] = ("",)
     is_named: bool = False
+    baseline_names: tuple[str, ...] = ()
     of_files: bool = False
     predictor: str = "this model"
+    baseline: str = "the baseline"
     quantity: str = "loss"
     weights: str = "their weights"
     strata: str = "strata"
     questions: bool = False
     pooled: bool = False
     needed: str = ""
+    tasks: str | None = None
     asides: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
@@ -113,14 +118,24 @@ def rows_of(chunk: Chunk, spec: Spec) -> Rows:
     def classes(name: str) -> Labels:
         return table.coded(name, classes=True)
 
-    if spec.class_columns or spec.kind == "scores":
-        outputs = tuple(_predictions(table, names, spec) for names in [spec.predictions])
+    own = _own_values(table, spec) if spec.own_metrics else {}
+    outputs: tuple[Column, ...]
+    if spec.kind == "own":
+        outputs = tuple(own.values())[: len(spec.each_model)]
+    elif spec.job == "audit" and spec.target and (spec.kind != "numbers" or spec.are_intervals):
+        outputs = tuple(_predictions(table, model) for model in spec.each_model)
     else:
-        outputs = tuple(map(classes if spec.kind == "classes" else numbers, spec.value_columns))
+        outputs = tuple(
+            map(classes, spec.value_columns)
+            if spec.kind == "classes"
+            else map(numbers, spec.value_columns)
+        )
+    read = numbers if spec.kind == "numbers" else classes
     weights = spec.weights and table.numbers(spec.weights, spec.max_weight or 1.0, 0.0)
     return Rows(
         outputs=outputs,
-        target=spec.target and (numbers if spec.kind == "numbers" else classes)(spec.target),
+        target=read(spec.target) if spec.target and spec.kind != "own" else None,
+        own=own,
         judges=tuple(
             table.numbers(name, high, is_loss=bool(spec.loss_columns)) for name in spec.judge
         ),
@@ -129,9 +144,31 @@ def rows_of(chunk: Chunk, spec: Spec) -> Rows:
         weights=weights if spec.weights else None,  # type: ignore[arg-type]
         subgroups={name: subgroups_in(table, name, chunk.asked) for name in spec.by},
         asked=chunk.asked,
-        binary=spec.binary,
+        binary=spec.binary or (bool(spec.by) and _are_zeros_and_ones(table, spec)),
         place=lambda row, name: table.cell(row, name if name in table.names else table.names[0]),
     )
+
+
+def _own_values(table: Columns, spec: Spec) -> dict[tuple[str, int], Floats]:
+    """The user's own metrics of each model. They see the complete rows, as those were given."""
+
+    def column(names: Sequence[str]) -> Any:
+        columns = [np.asarray(table.typed(name)) for name in names]
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    truth, values = column([str(spec.target)]), {}
+    for own, (at, model) in product(spec.own_metrics, enumerate(spec.each_model)):
+        pair = truth, column(model.predictions)
+        gaps = [((x != x) | np.equal(x, None)).reshape(len(x), -1).any(axis=1) for x in pair]  # type: ignore[call-overload]
+        known, values[own.name, at] = ~np.any(gaps, axis=0), np.full(len(truth), np.nan)
+        values[own.name, at][known] = own._values(pair[0][known], pair[1][known])
+    return values
+
+
+def _are_zeros_and_ones(table: Columns, spec: Spec) -> bool:
+    """Whether the scores are whole numbers by their type, in a range that holds only two."""
+    kinds = (str(table.typed(name).dtype).lower() for name in spec.value_columns)
+    return not spec.target and spec.range == (0, 1) and all("int" in kind for kind in kinds)
 
 
 def columns_in(by: Sequence[str], names: Sequence[str]) -> list[str]:
@@ -139,12 +176,15 @@ def columns_in(by: Sequence[str], names: Sequence[str]) -> list[str]:
     return [part for name in by for part in ([name] if name in names else name.split(CROSS))]
 
 
-def _predictions(table: Columns, names: Sequence[str], spec: Spec) -> Column:
-    """One model's scores of the positive class, or its columns for all the classes."""
+def _predictions(table: Columns, spec: Spec) -> Column:
+    """One model's classes, its scores of the positive class, or its columns for all the classes."""
+    names = spec.predictions
+    if spec.kind == "classes" and not spec.class_columns:
+        return table.coded(names[0], classes=True)
     matrix = np.column_stack([table.numbers(name) for name in names])
     if spec.kind == "classes":
         return most_likely(matrix, spec.class_columns)
-    if spec.kind == "distributions":
+    if spec.kind in ("distributions", "numbers"):
         return matrix
     scores = matrix[:, spec.class_columns.index(str(spec.positive)) if spec.class_columns else 0]
     if spec.threshold is None or (precision := table.precision(names[0])) is np.float64:

@@ -21,15 +21,14 @@ from pacbayes._data.rows import Asked
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load import layout
-from pacbayes._load.combined import Combined, Piece
+from pacbayes._load.combined import Combined
+from pacbayes._load.joins import joined
 from pacbayes._load.naming import resolved, subject_of, with_exact_names
 from pacbayes._load.source import (
     Chunk,
     Columns,
     Source,
     Subject,
-    columns_in,
-    condition_in,
     meets,
     nothing_selected,
 )
@@ -41,8 +40,6 @@ from pacbayes._results import DataFile
 Sides: TypeAlias = Sequence[Sequence[Table]]
 Loaded: TypeAlias = tuple[Spec, Subject, Chunk]
 
-_TRUE = " (true)"  # After the name of a target that is called as a prediction is.
-
 
 def whole_source(tables: Sequence[Table], spec: Spec) -> Source:
     """The source of one chunk, which holds all the files."""
@@ -53,73 +50,16 @@ def whole_source(tables: Sequence[Table], spec: Spec) -> Source:
     if spec.scheduler is not None:
         remarks.append(Remark("unused-option", "These files were read here, without --scheduler."))
     are_logs = any(table.log for table in tables)
-    loader = _logs if are_logs else _with_truth if spec.truth else _questions
+    is_join = spec.truth or (spec.job == "audit" and spec.target and not spec.attempts)
+    loader = _logs if are_logs else joined if is_join else _questions
     spec, subject, chunk = loader(sides, spec, remarks)
     if spec.job == "leaderboard":
         spec, subject, chunk = _as_leaderboard(spec, subject, chunk, remarks)
     files = [DataFile.of(table.source.path, table.sha256) for table in tables]
     chunk = replace(chunk, identify=lambda: files)
+    if subject.pooled and spec.is_paired:
+        subject = replace(subject, tasks=layout.listed_tasks(chunk.selected, spec))
     return Source.of(chunk, spec, subject, sample=None if are_logs else chunk, remarks=remarks)
-
-
-def _with_truth(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
-    """A row for each id in either file.
-
-    The target is the second file's and the predictions are the first's, whatever they are called.
-    Other columns are the first's where both have them.
-    """
-    if spec.target is None or not spec.predictions:
-        raise InputError("--truth goes with --target and --prediction. Leave it out.")
-    first, second = map(Combined.stacked, sides)
-    predictions = tuple(map(first.resolve, spec.predictions))
-    target = second.resolve(spec.target.removesuffix("" if spec.target in second.names else _TRUE))
-    both, owners = Combined.stacked([first, second]), _labelled(["", "true"], [first, second])
-    roles = {target, *predictions}
-    key = tuple(map(both.resolve, spec.on)) or layout.question_key(both, owners, roles)
-    if not key:
-        shared = listing([name for name in first.names if name in second.names]) or "no column"
-        raise InputError(
-            f"Say which column joins the two files, with --on COL. They share: {shared}."
-        )
-    ids = layout.numbered(both, key)
-    answers = combinations([owners.codes, ids])[0]
-    if (repeats := np.flatnonzero(np.bincount(answers)[answers] > 1)).size:
-        raise InputError(
-            f"{both.cell(int(repeats[-1]), key[-1])}: the id repeats. To be joined, every row of "
-            "both files needs an id of its own."
-        )
-    alias = target + _TRUE * (fold(target) in map(fold, predictions))
-    ours = {name: name for name in first.names if name in predictions or fold(name) != fold(target)}
-    theirs = {alias: target} | {name: name for name in second.names if name not in roles}
-    pieces = [Piece(first, ids[: len(first)], ours), Piece(second, ids[len(first) :], theirs)]
-    joined = Combined(pieces, int(ids.max()) + 1)
-    spec = resolved(replace(spec, target=alias, predictions=predictions, on=key), joined)
-    remarks += _unmatched(joined, pieces[0], pieces[1], "predictions", spec)
-    remarks += _unmatched(joined, pieces[1], pieces[0], "true values", spec)
-    return spec, subject_of(spec), Chunk(joined, spec.where)
-
-
-def _unmatched(joined: Combined, short: Piece, other: Piece, role: str, spec: Spec) -> list[Remark]:
-    """A note on the ids that only the ``other`` file has, unless --where rules them out."""
-    testable = [text for text in spec.where if condition_in(text)[0] in other.names]
-    lacked = other.rows[~np.isin(other.rows, short.rows, kind="table")]
-    if not lacked.size or not (count := meets(joined.take(lacked), testable, []).sum()):
-        return []
-    text = f"The file of the {role} lacks {count:,} of the ids."
-    if spec.missing == "refuse":
-        text += (
-            " Rows without a result are often the hard ones, so none is skipped unasked. Add them, "
-            "charge them the worst value (--missing worst), or drop them (--missing drop)."
-        )
-        raise SignError((Sign("unmatched-ids", text, remedy=("--missing", "worst")),))
-    selecting = [condition_in(condition)[0] for condition in spec.where]
-    selecting += columns_in(spec.by, joined.names) if "[" in "".join(spec.require) else []
-    if spec.missing == "worst" and (unknown := [c for c in selecting if c not in other.names]):
-        raise InputError(
-            f"{text} They have no {unknown[0]!r}, so --where or a required subgroup would skip "
-            "them uncharged. Give that column to both files, or use --missing drop."
-        )
-    return [Remark("unmatched-ids", text)]
 
 
 def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
@@ -133,8 +73,9 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         spec = spec.with_values(names, losses=spec.lower_is_better or bool(spec.loss_columns))
     if not (kept := meets(table, spec.where, remarks)).any():
         raise nothing_selected(spec.where, table)
+    kept &= layout.in_the_pair(models, spec)
     table, models = (table, models) if kept.all() else (table.take(kept), models[kept])
-    models = _ordered(models if spec.sides else _present(models), spec)
+    models = layout.ordered(models if spec.sides else layout.present(models), spec)
     spec = layout.with_key(table, resolved(spec, table), models)
     asked = layout.asked_in(table, spec, models, remarks)
     key = " and ".join(map(repr, spec.on)) or "position"
@@ -150,14 +91,16 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
 def _with_models(sides: Sides, table: Columns, spec: Spec) -> tuple[Spec, Labels]:
     """Each row's model: by its side, by a column, or by its file. Otherwise all rows have one."""
     if spec.sides:
-        return spec, _labelled(_side_names(spec), list(map(Combined.stacked, sides)))
+        return spec, layout.labelled(_side_names(spec), list(map(Combined.stacked, sides)))
     files, wide = sides[0], len(spec.value_columns) > 1
-    if spec.job not in ("compare", "leaderboard"):
-        return spec, _labelled([""], [table])
+    if not (spec.is_paired or spec.job == "leaderboard"):
+        return spec, layout.labelled([""], [table])
     column = spec.model_column or layout.model_column_in(table, needed=not wide and len(files) == 1)
     if column is None:
         by_file = len(files) > 1 and not wide
-        return spec, _labelled(_file_names(files), files) if by_file else _labelled([""], [table])
+        return spec, layout.labelled(_file_names(files), files) if by_file else layout.labelled(
+            [""], [table]
+        )
     if wide:
         raise InputError(f"Column {column!r} names each row's model, so give one --score-column.")
     return replace(spec, model_column=column), layout.labels_in(table, column, "model")
@@ -176,7 +119,9 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         raise InputError("With logs, name the score for which lower is better: --loss-column COL.")
     logs = join_logs(
         sides,
-        lambda table: meets(table, spec.where, remarks),
+        lambda table: (
+            meets(table, spec.where, remarks) & layout.in_the_pair(table.coded("model"), spec)
+        ),
         spec.value_columns,
         spec.attempts,
         candidates=spec.job != "leaderboard",
@@ -201,21 +146,22 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
             "Some of these logs count the attempts that succeed, and others give scores in "
             "another range. Choose one rule with --attempts, or certify them separately."
         )
+    spec = replace(spec, range=(0.0, 1.0)) if logs.binary and spec.range is None else spec
     spec = resolved(spec.with_values(logs.scores, losses=losses), table)
     binary = logs.binary and spec.range == (0, 1)
     spec = replace(spec, binary=binary, chances=all(rule.counts for rule in logs.rules))
-    models, subject = _present(logs.model), subject_of(spec)
+    models, subject = layout.present(logs.model), subject_of(spec)
     if spec.sides:
         names = [_only_model(models[logs.side == side]) for side in range(len(sides))]
         models = Labels(logs.side, np.array(_side_names(spec, [] if logs.unnamed else names), "O"))
-    elif spec.job != "leaderboard" and (spec.job != "compare" or len(logs.scores) > 1):
+    elif spec.job != "leaderboard" and (not spec.is_paired or len(logs.scores) > 1):
         name = repr(_only_model(models))
         subject = subject if logs.unnamed or spec.target else replace(subject, predictor=name)
     if len(logs.names) > len(logs.scores):
         choice = " or ".join(map(repr, logs.names))
         subject = replace(subject, quantity=f"{'loss' if losses else 'score'} ({choice})")
     asked = Asked(
-        model=_ordered(models, spec),
+        model=layout.ordered(models, spec),
         question=layout.numbered(table, spec.on) if spec.on else logs.question,
         task=logs.task.codes,
         unit=logs.unit,
@@ -257,7 +203,7 @@ def _as_leaderboard(spec: Spec, subject: Subject, chunk: Chunk, remarks: list[Re
             spec, subject = spec.with_values(subject.models), replace(subject, wanted=(*everyone,))
         else:
             table, asked = table.take(kept[asked.model.codes]), asked[kept[asked.model.codes]]
-            asked = replace(asked, model=_present(asked.model))
+            asked = replace(asked, model=layout.present(asked.model))
     tasks = spec.strata or layout.task_column(table, spec, asked.question)
     if not spec.by and tasks and len((labels := table.coded(tasks)).counts()) <= MOST_SUBGROUPS:
         if spec.missing != "refuse" or _have_all(replace(asked, task=labels.codes)).all():
@@ -300,18 +246,6 @@ def _have_all(asked: Asked) -> Bools:
     return np.asarray(answered == cells.max() + 1)
 
 
-def _labelled(names: Sequence[str], tables: Sequence[Columns]) -> Labels:
-    """Each table's name for each of its rows, with the tables in turn."""
-    codes = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    return Labels(codes, np.array(names, dtype=object))
-
-
-def _present(labels: Labels) -> Labels:
-    """The labels with only the names that have rows, in their sorted order."""
-    names = np.array(sorted(labels.counts()), dtype=object)
-    return Labels(np.searchsorted(names, labels.names)[labels.codes], names)
-
-
 def _only_model(models: Labels) -> str:
     """The name of the one model that these rows are of."""
     if not (names := sorted(models.counts())):
@@ -323,27 +257,6 @@ def _only_model(models: Labels) -> str:
         )
         raise SignError((Sign("several-models", text, remedy=("--where", f"model=={names[0]}")),))
     return str(names[0])
-
-
-def _ordered(models: Labels, spec: Spec) -> Labels:
-    """For a comparison, the model and then its baseline. Of two in one path, the user says which.
-
-    Their order there follows names or dates, so a guess would often turn a fall into a gain.
-    """
-    names = models.names.tolist()
-    if spec.job != "compare" or spec.sides or len(spec.value_columns) == 2:
-        return models
-    if len(names) != 2:
-        raise InputError(
-            "compare needs two models: name two columns, by repeating the option, or give two "
-            "files or folders and one column." + f" These are of {listing(names, 5)}." * any(names)
-        )
-    if list(spec.baseline) not in ([names[0]], [names[1]]):
-        raise InputError(
-            f"It is unclear which of {names[0]!r} and {names[1]!r} is the new model. Name the "
-            f"other, as in --baseline {names[0]!r}."
-        )
-    return Labels(1 - models.codes, models.names[::-1]) if spec.baseline[0] == names[0] else models
 
 
 def _side_names(spec: Spec, models: Sequence[str] = ()) -> Sequence[str]:

@@ -8,7 +8,7 @@ from pacbayes._errors import InputError
 from pacbayes._metrics import classes, numbers, probabilities
 from pacbayes._metrics.metric import Metric, Settings
 
-__all__ = ["BY_CLASS", "IN_UNITS", "METRICS", "Metric", "canonical", "metric_named"]
+__all__ = ["BY_CLASS", "IN_UNITS", "METRICS", "Metric", "canonical", "is_known", "metric_named"]
 
 METRICS: dict[str, Callable[[Settings], Metric]] = {
     "accuracy": classes.accuracy,
@@ -16,6 +16,8 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "balanced-accuracy": classes.balanced_accuracy,
     "recall": classes.recall,
     "specificity": classes.specificity,
+    "fpr": classes.fpr,
+    "fnr": classes.fnr,
     "precision": classes.precision,
     "npv": classes.npv,
     "f1": classes.f1,
@@ -30,20 +32,35 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "rmse": numbers.rmse,
     "pinball": numbers.pinball,
     "mape": numbers.mape,
+    "wape": numbers.wape,
+    "bias": numbers.bias,
+    "coverage": numbers.coverage,
     "error": numbers.error,
     "within": numbers.within,
 }
 # Those that are about one class, and those that are no shares.
-BY_CLASS = ("recall", "specificity", "precision", "npv", "f1", "selection-rate", "answered-error")
-IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss")
-_WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc"}
+BY_CLASS: tuple[str, ...] = (
+    "recall",
+    "specificity",
+    "precision",
+    "npv",
+    "f1",
+    "selection-rate",
+    "answered-error",
+)
+BY_CLASS += ("fpr", "fnr")
+IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss", "bias")
+_WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "wape", "coverage"}
 
 # The names of losses elsewhere in this package, scikit-learn's, and other common ones.
 _SPELLINGS = {
+    "accuracy": "micro-f1 f1-micro",
     "error-rate": "zero-one zero-one-loss",
     "balanced-accuracy": "macro-recall recall-macro",
     "recall": "sensitivity tpr true-positive-rate",
     "specificity": "tnr true-negative-rate",
+    "fpr": "false-positive-rate fall-out",
+    "fnr": "false-negative-rate miss-rate",
     "precision": "ppv",
     "answered-error": "selective-risk selective-error",
     "auc": "roc-auc auroc",
@@ -54,29 +71,47 @@ _SPELLINGS = {
     "rmse": "root-mean-squared-error",
     "pinball": "mean-pinball-loss",
     "mape": "mean-absolute-percentage-error",
+    "wape": "wmape weighted-absolute-percentage-error",
+    "bias": "mean-error mean-bias-error",
+    "coverage": "picp regression-coverage",
     "error@0.5": "median-absolute-error",
 }
 _ALIASES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
-_ONE_MINUS = {
-    "fpr": "specificity",
-    "false-positive-rate": "specificity",
-    "fnr": "recall",
-    "false-negative-rate": "recall",
+# Why some common metrics have no bound, and what comes nearest.
+_UNBOUNDED = {
+    "max-error": "No sample limits the largest error on new rows. Use error@0.99.",
+    "smape": "It has no bound here. Use wape, or mape with a cap, as in mape@100%.",
+    "mase": "Its scale comes from other rows. Use mae, or mae-change with the naive baseline.",
+    "perplexity": "One new row can make it as large as you like. Use log-loss, which has a floor.",
+    "hinge-loss": "It has no limit. Give a capped one as a pacbayes.Metric.",
+    "bleu": "A corpus's score is no mean over rows. Audit each row's own, with --score-column.",
 }
+
+
+def is_known(name: str) -> bool:
+    """Whether the name is a spelling of a built-in metric."""
+    return _own_name(name) is not None
+
+
+def _plain(stem: str) -> str:
+    return stem.strip().lower().replace("_", "-").replace(" ", "-").removeprefix("neg-")
+
+
+def _own_name(stem: str) -> str | None:
+    spellings = _plain(stem), _plain(stem).removesuffix("-score")
+    return next((_ALIASES.get(s, s) for s in spellings if s in METRICS or s in _ALIASES), None)
 
 
 def canonical(name: str) -> str:
     """The metric's own name, with any parameter after its @."""
     stem, at, parameter = str(name).strip().partition("@")
-    stem = stem.strip().lower().replace("_", "-").replace(" ", "-").removeprefix("neg-")
-    for spelling in (stem, stem.removesuffix("-score")):
-        if spelling in METRICS or spelling in _ALIASES:
-            return _ALIASES.get(spelling, spelling) + at + parameter.strip()
-    close = get_close_matches(stem, [*METRICS, *_ALIASES], n=1)
+    if (known := _own_name(stem)) is not None:
+        return known + at + parameter.strip()
+    if reason := _UNBOUNDED.get(_plain(stem)):
+        raise InputError(f"{name} cannot be bounded. {reason}")
+    close = get_close_matches(_plain(stem), [*METRICS, *_ALIASES], n=1)
     hint = f" Did you mean {_ALIASES.get(close[0], close[0])!r}?" if close else ""
-    if stem in _ONE_MINUS:
-        hint = f" It is 1 minus {_ONE_MINUS[stem]}, so ask for that."
-    elif "," in stem:
+    if "," in stem:
         hint = " Name one at a time: repeat --metric, or give a list in Python."
     raise InputError(f"Unknown metric {name!r}.{hint} The metrics are: {', '.join(METRICS)}.")
 

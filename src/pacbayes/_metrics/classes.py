@@ -36,19 +36,23 @@ def specificity(settings: Settings) -> Metric:
     return _among("specificity", settings, "whose label is not {!r}", _not_labelled, "truth")
 
 
+def fnr(settings: Settings) -> Metric:
+    return _errors_of(recall(settings), "false negative rate", settings)
+
+
+def fpr(settings: Settings) -> Metric:
+    return _errors_of(specificity(settings), "false positive rate", settings)
+
+
 def precision(settings: Settings) -> Metric:
     return _among("precision", settings, "that are predicted {!r}", _flagged, "prediction")
 
 
 def answered_error(settings: Settings) -> Metric:
     """For a model that may abstain: the positive class marks its right answers."""
-    positive = _positive(settings)
-    return replace(
-        _among("", settings, "that are answered", _flagged, "prediction"),
-        quantity=f"share of wrong answers (with a label other than {positive!r})",
-        values=partial(_differ, positive),
-        better="lower",
-    )
+    words = f"share of wrong answers (with a label other than {_positive(settings)!r})"
+    answered = _among("", settings, "that are answered", _flagged, "prediction")
+    return _errors_of(answered, words, settings)
 
 
 def npv(settings: Settings) -> Metric:
@@ -116,6 +120,12 @@ def _among(quantity: str, settings: Settings, words: str, holds: Any, reads: Any
         binary=True,
         condition=Condition(words.format(positive), partial(holds, positive), reads),
     )
+
+
+def _errors_of(share: Metric, quantity: str, settings: Settings) -> Metric:
+    """One minus a share of `_among`."""
+    values = partial(_differ, _positive(settings))
+    return replace(share, quantity=quantity, values=values, better="lower")
 
 
 def unquoted(label: str) -> str:

@@ -1,6 +1,7 @@
 """What a metric is."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -12,6 +13,19 @@ from pacbayes._errors import InputError
 from pacbayes._numerics import Bools, Floats, Side
 
 Column: TypeAlias = NDArray[Any]
+# The endings of a metric's name that compare it with a baseline's, or among subgroups.
+ENDING = re.compile(r"[-_](change|wins|worst|gap|ratio)$", re.IGNORECASE)
+Contrast: TypeAlias = Literal["", "change", "wins"]
+Transform: TypeAlias = Literal["none", "root", "f1", "odds"]
+# What the true values weigh beside the errors in wape's share. It is so little that the largest
+# weight is nearly that of the largest error, which is what the bound pays for.
+ODDS = 1 / 8
+TRANSFORMS: dict[str, Callable[[Any], Any]] = {
+    "none": lambda mean: mean,
+    "root": np.sqrt,
+    "f1": lambda share: 2 * share / (1 + share),
+    "odds": lambda share: ODDS * share / (1 - share) if share < 1 else math.inf,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +80,8 @@ class Metric:
     better : which way is better, if either is.
     binary : whether every value is, by definition, at one end of the range.
     condition : the rows that it averages over, if not all.
-    transform : a rising function of the mean that gives the metric; see `_results.audit`.
+    mass : each row's weight in [0, 1], if the metric is a ratio of two means.
+    transform : a rising function of the mean that gives the metric.
     summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; or "quantile", at
         ``level``.
     root : whether a certificate also shows the square root.
@@ -75,13 +90,14 @@ class Metric:
     """
 
     quantity: str
-    takes: Literal["classes", "numbers", "probabilities", "scores", "values"]
+    takes: Literal["classes", "numbers", "probabilities", "scores", "intervals", "values", "own"]
     values: Callable[[Column, Column], Floats] = _as_given
     range: tuple[float, float] = (0.0, 1.0)
     better: Literal["lower", "higher"] | None = "lower"
     binary: bool = False
     condition: Condition | None = None
-    transform: Literal["none", "root", "f1"] = "none"
+    mass: Callable[[Column, Column], Floats] | None = None
+    transform: Transform = "none"
     summary: Literal["mean", "class-mean", "auc", "quantile"] = "mean"
     level: float = 0.5
     root: bool = False
@@ -96,6 +112,14 @@ class Metric:
     @property
     def worst(self) -> float:
         return self.range[self.side == "upper"]
+
+    @property
+    def pairs_by_row(self) -> bool:
+        """Whether two models' values differ by a mean of their rows' differences."""
+        same_rows = self.mass is None and (
+            self.condition is None or self.condition.reads == "truth"
+        )
+        return self.summary in ("mean", "class-mean") and self.transform == "none" and same_rows
 
     @property
     def is_plain_loss(self) -> bool:

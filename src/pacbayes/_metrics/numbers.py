@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pacbayes._errors import InputError
-from pacbayes._metrics.metric import Column, Metric, Settings
+from pacbayes._metrics.metric import ODDS, Column, Metric, Settings
 from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_above, check_inside_unit, check_range
 
@@ -72,6 +72,37 @@ def mape(settings: Settings) -> Metric:
     )
 
 
+def bias(settings: Settings) -> Metric:
+    """The mean of the prediction minus the true value."""
+    cap, words = _largest_error(settings, "bias")
+    return Metric(
+        quantity=f"mean of the prediction minus the true value{words}",
+        takes="numbers",
+        values=partial(_signed, cap),
+        range=(-cap, cap),
+        better=None,
+    )
+
+
+def wape(settings: Settings) -> Metric:
+    """E |error| / E |true value|, as the odds of the errors' share in the sum of the two."""
+    width, _ = _largest_error(settings, "wape")
+    assert settings.y_range is not None
+    most = width + max(map(abs, settings.y_range)) * ODDS
+    return Metric(
+        quantity="total absolute error as a fraction of the true values' total",
+        takes="numbers",
+        values=_errors_share,
+        mass=partial(_errors_and_truths, most),
+        transform="odds",
+    )
+
+
+def coverage(_: Settings) -> Metric:
+    words = "share of true values between the lower and the upper prediction"
+    return Metric(quantity=words, takes="intervals", values=_covered, better="higher", binary=True)
+
+
 def error(settings: Settings) -> Metric:
     """The absolute error that a given share of the rows keep to. It needs no range."""
     level = float(check_inside_unit(settings.number("error@0.95"), "the share in error@"))
@@ -117,6 +148,25 @@ def _largest_error(settings: Settings, name: str) -> tuple[float, str]:
 
 def _absolute(cap: float, truth: Column, prediction: Column) -> Floats:
     return np.asarray(np.minimum(np.abs(truth - prediction), cap))
+
+
+def _signed(cap: float, truth: Column, prediction: Column) -> Floats:
+    return np.asarray(np.clip(prediction - truth, -cap, cap))
+
+
+def _errors_and_truths(scale: float, truth: Column, prediction: Column) -> Floats:
+    return np.asarray(np.minimum((np.abs(truth - prediction) + np.abs(truth) * ODDS) / scale, 1.0))
+
+
+def _errors_share(truth: Column, prediction: Column) -> Floats:
+    errors = np.abs(truth - prediction)
+    return np.asarray(errors / np.maximum(errors + np.abs(truth) * ODDS, 1e-300))
+
+
+def _covered(truth: Column, ends: Column) -> Floats:
+    if len(truth) and np.mean(ends[:, 0] > ends[:, 1]) > 0.9:
+        raise InputError("The lower predictions lie above the upper ones. Give the lower first.")
+    return np.asarray((ends[:, 0] <= truth) & (truth <= ends[:, 1]), dtype=np.float64)
 
 
 def _squared(cap: float, truth: Column, prediction: Column) -> Floats:

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pacbayes._claims.measures import Measure, measures_of
+from pacbayes._claims.measures import measures_of
+from pacbayes._claims.observe import Measure
 from pacbayes._claims.tally import by_group, group_sums
 from pacbayes._data.labels import Labels, factorise
 from pacbayes._data.prepare import HEAVIEST, prepare

@@ -10,7 +10,8 @@ import numpy as np
 
 from pacbayes._claims.held_out import classifier_rows, for_classifier
 from pacbayes._claims.kinds import with_kind
-from pacbayes._claims.measures import Measure, measure_named, measures_of
+from pacbayes._claims.measures import measure_named, measures_of
+from pacbayes._claims.observe import Measure
 from pacbayes._claims.run import column_signs
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.prepare import NO_LABEL, prepare
@@ -38,7 +39,7 @@ from pacbayes._monitor.watch import Watch
 from pacbayes._read import Table
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results import Audit, Certificate, Result
-from pacbayes._results.audit.measurement import Measurement
+from pacbayes._results.measurement import Measurement
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Batch:
         return self._prepared(source[places]) if len(places) else None, None
 
     def _measure(self, watch: Watch) -> Measure:
-        if self.spec.job != "audit" or self.spec.target is None:
+        if self.spec.job != "audit":
             assert self.whole is not None
             winner = self.result.winner if isinstance(self.result, Certificate) else None
             return measures_of(self.spec, "", len(self.whole.outputs))[winner or 0]

@@ -4,19 +4,25 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal
 
 from pacbayes._errors import InputError
+from pacbayes._metrics.metric import ODDS, TRANSFORMS, Transform
 from pacbayes._numerics.rounding import float_above, round_up
 from pacbayes._results import Audit, Certificate, Result
 from pacbayes._results.audit import wording
-from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import SPREADS, split_suffix
 from pacbayes._results.evidence import BlendEvidence, StrataEvidence
+from pacbayes._results.measurement import Measurement
 from pacbayes._results.scope import Side
 
-_GAP = "a gap between subgroups is no mean over rows"
-_INVERSES = {"none": lambda x: x, "root": lambda x: x * x, "f1": lambda x: x / (2 - x)}
+_GAP = "a gap or a ratio between subgroups is no mean over rows"
+_INVERSES = {
+    "none": lambda x: x,
+    "root": lambda x: x * x,
+    "f1": lambda x: x / (2 - x),
+    "odds": lambda x: x / (x + Fraction(ODDS)),
+}
+_OF_MEANS = ("gaffke", "clopper-pearson", "stratified", "union", "buehler", "assisted", "walk")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +39,7 @@ class Watch:
     side: Side
     limit: float
     range: tuple[float, float]
-    transform: Literal["none", "root", "f1"] = "none"
+    transform: Transform = "none"
     metric: str = ""
     column: str | None = None
     subgroup: str | None = None
@@ -143,13 +149,16 @@ def _of_requirements(audit: Audit) -> Iterator[Watch | Unwatched]:
         (stem, suffix), figure = split_suffix(wanted.metric), f"{wanted.limit:.15g}"
         parts = [part for part in audit.measurements if part.metric == stem]
         label = _label(wanted.metric, wanted.subgroup, wanted.side, figure)
-        if suffix == "-gap":
+        if suffix in SPREADS:
             yield Unwatched(label, _GAP)
         elif suffix and wanted.side != parts[0].guarded_side:
             yield Unwatched(label, "it is about some subgroup, and does not say which")
         else:
             for part in parts:
-                if part.column is not None if suffix else part.subgroup == wanted.subgroup:
+                listed = (
+                    part.column and wanted.subgroup in (None, part.column) and not part.short_of
+                )
+                if listed if suffix else part.subgroup == wanted.subgroup:
                     yield _of_measurement(part, wanted.side, wanted.limit, figure)
 
 
@@ -161,8 +170,9 @@ def _of_claims(audit: Audit) -> Iterator[Watch | Unwatched]:
             "lower": (claim.lower, wording.lower_digits(claim)),
             "upper": (claim.upper, wording.upper_digits(claim)),
         }
-        if split_suffix(claim.metric)[1] == "-gap":
-            yield Unwatched(_label(claim.metric, None, "upper", ends["upper"][1]), _GAP)
+        if (suffix := split_suffix(claim.metric)[1]) in SPREADS:
+            guard: Side = "upper" if suffix == "-gap" else "lower"
+            yield Unwatched(_label(claim.metric, claim.subgroup, guard, ends[guard][1]), _GAP)
         elif (part := measured.get((claim.metric, claim.subgroup))) is not None:
             sides: list[Side] = [part.guarded_side] if part.better else ["lower", "upper"]
             yield from (_of_measurement(part, side, *ends[side]) for side in sides)
@@ -180,8 +190,11 @@ def _of_measurement(part: Measurement, side: Side, limit: float, figure: str) ->
         column=part.column,
         subgroup=part.subgroup,
     )
-    if part.metric == "auc":
-        return Unwatched(watch.label, "AUC is no mean over rows")
+    if part.contrast == "wins" or not (
+        part.ranks or part.method in (*_OF_MEANS, "order-statistic")
+    ):
+        name = "AUC" if part.metric == "auc" else part.family
+        return Unwatched(watch.label, f"{name} is no mean over rows")
     if part.ranks is not None:
         if limit == (math.inf if side == "upper" else 0):
             return Unwatched(watch.label, "every model keeps to it")

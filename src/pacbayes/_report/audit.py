@@ -9,7 +9,9 @@ from typing import Any
 from pacbayes._report.intervals import Axis, Interval
 from pacbayes._results import Audit
 from pacbayes._results.audit import Picture, wording
-from pacbayes._results.audit.targets import Claim, split_suffix
+from pacbayes._results.audit.targets import SPREADS, Claim, split_suffix
+from pacbayes._results.display import without_blank_columns
+from pacbayes._results.measurement import PAIR_HEADS
 
 # Across the curve, from a limit as a percentage, and 100 minus that.
 _LINES = {"recall": "M{0:g} 0V100", "precision": "M0 {1:g}H100", "answered-error": "M0 {0:g}H100"}
@@ -34,6 +36,7 @@ def contents(audit: Audit) -> dict[str, Any]:
     return {
         "panels": [_panel(audit, family, list(claims)) for family, claims in panels],
         "digits": _figures,
+        "pairs": _pairs(audit),
         "findings": _findings(audit),
         "limits": _limits(audit),
         "threshold": None if threshold is None else wording.exactly(threshold),
@@ -47,7 +50,22 @@ def _findings(audit: Audit) -> list[str]:
     if audit.choice is not None:
         return wording.on_choice(audit, audit.choice)
     beside = audit._summary().findings[:1] if audit.certificate else []
-    return [*beside, *wording.on_sharing(audit)]
+    return [*beside, *wording.on_left_out(audit), *wording.on_sharing(audit)]
+
+
+def _pairs(audit: Audit) -> list[list[str]]:
+    """Both models' observed values beside each change on all rows."""
+    pairs = {one.key: one.pair for one in audit.measurements if one.pair and not one.column}
+    rows = [
+        [claim.metric.removesuffix("-change"), *pair.cells(), *_figures(claim)]
+        for claim in audit.claims
+        if (pair := pairs.get((claim.metric, claim.subgroup)))
+    ]
+    return (
+        without_blank_columns([["", *PAIR_HEADS, "change", "at least", "at most"], *rows])
+        if rows
+        else []
+    )
 
 
 def _limits(audit: Audit) -> str:
@@ -61,8 +79,10 @@ def _limits(audit: Audit) -> str:
 
 def _panel(audit: Audit, family: str, claims: Sequence[Claim]) -> _Panel:
     first = next(one for one in audit.measurements if one.family == family)
-    drawn = [claim for claim in claims if not claim.metric.endswith("-gap")]
-    limits = {(one.metric, one.subgroup): one.limit for one in audit.requirements}
+    drawn = [claim for claim in claims if split_suffix(claim.metric)[1] not in SPREADS]
+    limits = {
+        (one.metric, one.subgroup): one.limit for one in (*audit.fail_if, *audit.requirements)
+    }
     values = [
         value
         for claim in drawn
@@ -96,7 +116,8 @@ def _figures(claim: Claim) -> tuple[str, str, str]:
 
 def _label(claim: Claim, family: str) -> str:
     stem, suffix = split_suffix(claim.metric)
-    rows = "worst subgroup" if suffix else "all rows" if claim.subgroup is None else claim.subgroup
+    rows = "all rows" if claim.subgroup is None else claim.subgroup
+    rows = f"worst {claim.subgroup or 'subgroup'}" if suffix else rows
     return rows if stem == family else f"{stem.partition('@')[2]}: {rows}"
 
 

@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
+from pacbayes._errors import InputError
 from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_non_negative
 from pacbayes._numerics.rounding import digits_down, digits_up
@@ -15,10 +16,12 @@ from pacbayes._results.budget import take
 from pacbayes._results.display import Summary
 from pacbayes._results.evidence import Evidence, PolicyPosteriorEvidence, PosteriorEvidence
 from pacbayes._results.evidence.base import Picked
-from pacbayes._results.gate import Requirement, strictness, verdict
+from pacbayes._results.gate import Requirement, failures, judged, strictness, tested
+from pacbayes._results.measurement import PAIR_HEADS, Pair
 from pacbayes._results.records import Assumptions, Profile, Provenance
 from pacbayes._results.result import Result, premises
 from pacbayes._results.scope import Population, Scope, Side, confidence, significant_digits
+from pacbayes._results.tasks import with_tasks
 from pacbayes._results.verify import differences
 
 Verdict: TypeAlias = Literal["better", "worse", "within tolerance", "undecided"]
@@ -102,11 +105,14 @@ class Certificate(Result):
     passed : whether it met its requirements, or None. A result that did not is false.
     warnings : the signs that were overruled with ``assume``. Each is text with a ``code``.
     comparison : after `compare`, the two-sided ``verdict``, ``lower`` and ``upper``.
+    pair : after `compare`, the observed ``new`` and ``baseline``, and the rows ``fixed`` and
+        ``broken``. ``tasks`` has a ``pair`` for each task, whose name is its ``subgroup``.
+    fail_if : the tests that fail the gate if they are certified, which is their ``status`` "met".
     scope, budget, assumptions, provenance, profile, evidence : as in the JSON schema.
     """
 
     __module__ = "pacbayes"
-    _EVIDENCE = ("evidence", "_reverse")
+    _EVIDENCE = ("evidence", "_reverse", "pair", "tasks", "fail_if")
     _FIGURES = ("delta", "bound", "empirical", "side", "baseline", "method")
     _WORDING = ("scope",)
 
@@ -121,6 +127,7 @@ class Certificate(Result):
     baseline: float | None = field(repr=False)
     scope: Scope = field(repr=False)
     comparison: Comparison | None = field(default=None, repr=False)
+    pair: Pair | None = field(default=None, repr=False)
     profile: Profile | None = field(repr=False)
     evidence: Evidence = field(repr=False)
 
@@ -152,19 +159,35 @@ class Certificate(Result):
 
     def _summary(self) -> Summary:
         constant = [] if self.baseline is None else [("Constant predictor", self.baseline)]
-        return Summary(
+        pair = zip(PAIR_HEADS, self.pair.cells(), strict=True) if self.pair else ()
+        summary = Summary(
             title="Risk certificate",
             headline=self.claim,
             facts=[
                 *((k, observed(self, v)) for k, v in [("Observed", self.empirical), *constant]),
+                *((head.capitalize(), cell) for head, cell in pair if cell),
                 (f"{self.scope.noun.capitalize()} counted", f"{self.n:,}"),
                 *self.evidence.facts(),
                 ("Method", f"{self.method}, delta = {self.delta:g}"),
             ],
             findings=_against_a_rival(self),
-            gate=[*map(self._judged, self.requirements), *strictness(self.strict, self.warnings)],
+            gate=[
+                *map(self._judged, self.requirements),
+                *failures(self.fail_if, [self._figures(test) for test in self.fail_if]),
+                *strictness(self.strict, self.warnings),
+            ],
             cautions=[_VACUOUS, *self.warnings] if self.vacuous else self.warnings,
         )
+        return with_tasks(summary, self)
+
+    def _figures(self, test: Requirement) -> str:
+        bound = test.bound or 0.0
+        said = (
+            f"most {digits_up(bound, 4)}"
+            if test.side == "upper"
+            else f"least {digits_down(bound, 4)}"
+        )
+        return f"observed {observed(self, self.empirical)}, at {said}"
 
     def _judged(self, one: Requirement) -> str:
         wanted = f"{'at most' if one.side == 'upper' else 'at least'} {one.limit:.15g}"
@@ -181,9 +204,9 @@ class Certificate(Result):
             reverse=self._reverse,
             tolerance=self.comparison.tolerance if self.comparison else None,
         )
-        fresh = require(fresh, [one.limit for one in self.requirements])
+        fresh = require(failing_if(fresh, self.fail_if), [one.limit for one in self.requirements])
         names = ["bound", "empirical", "side", "n", "method", "vacuous", "budget", "comparison"]
-        names += ["requirements", "profile"] if fresh.profile else ["requirements"]
+        names += ["requirements", "fail_if", *(["profile"] if fresh.profile else [])]
         problems = differences(self, fresh, names, origin=self.scope.value(0.0))
         # Figures that agree may still round to different digits, so the stored ones are worded.
         source = fresh if problems else self
@@ -250,11 +273,24 @@ def issue(
 def require(certificate: Certificate, limits: Iterable[float]) -> Certificate:
     """The certificate with a record of whether its bound meets every one of the limits."""
     wanted = [Requirement(metric="bound", side=certificate.side, limit=one) for one in limits]
-    judged = tuple(
+    outcomes = tuple(
         replace(one, status="met" if one.admits(certificate.bound) else "not met") for one in wanted
     )
-    passed = verdict(judged, bool(certificate.warnings), certificate.strict)
-    return replace(certificate, requirements=judged, passed=passed)
+    return judged(certificate, requirements=outcomes)
+
+
+def failing_if(certificate: Certificate, tests: Sequence[Requirement]) -> Certificate:
+    """A comparison's certificate with the outcomes of these tests, which share its delta."""
+
+    def bound(side: Side) -> float:
+        evidence = certificate.evidence if side == certificate.side else certificate._reverse
+        if evidence is None:
+            raise InputError("Only a comparison or an audit takes --fail-if.")
+        each = take("", certificate.delta, parts=len(tests)).each
+        limit = certificate.scope.bound(evidence.prove(certificate.method, each).bound)
+        return limit if side == certificate.side else 0.0 - limit
+
+    return judged(certificate, fail_if=tuple(tested(test, bound(test.side)) for test in tests))
 
 
 def observed(certificate: Certificate, value: float) -> str:

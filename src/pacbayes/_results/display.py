@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from pacbayes._terminal import aligned, printable
@@ -17,15 +18,26 @@ REPORTED = "Tests that the issuing run reports, not repeated here"
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """What is shown, in this order. The first row of ``table`` is its header."""
+    """What is shown, in this order. The first row of a table is its header."""
 
     title: str
     headline: str
     table: Sequence[Sequence[str]] = ()
+    breakdown: Sequence[Sequence[str]] = ()
     facts: Sequence[tuple[str, str]] = ()
     findings: Sequence[str] = ()
     gate: Sequence[str] = ()
     cautions: Sequence[str] = ()
+
+    @property
+    def tables(self) -> list[Sequence[Sequence[str]]]:
+        return [table for table in (self.table, self.breakdown) if table]
+
+
+def without_blank_columns(table: Sequence[Sequence[str]]) -> list[list[str]]:
+    """The table without the columns that have nothing under their heads."""
+    used = [any(cells) for cells in zip(*table[1:], strict=True)]
+    return [list(compress(row, used)) for row in table]
 
 
 def record(result: "Result") -> list[tuple[str, str]]:
@@ -43,7 +55,8 @@ def text(result: "Result", *, with_gate: bool = True) -> str:
 def summary_text(summary: Summary, *, with_gate: bool = True) -> str:
     lines = [
         summary.headline,
-        *(["", *aligned(summary.table), ""] if summary.table else []),
+        *(line for table in summary.tables for line in ("", *aligned(table))),
+        *([""] if summary.tables else []),
         *(f"  {label + ':':<20}{value}" for label, value in summary.facts),
         *summary.findings,
         *(f"Warning: {caution}" for caution in summary.cautions),
@@ -63,9 +76,9 @@ def markdown(result: "Result") -> str:
 
 def summary_markdown(summary: Summary) -> str:
     lines = [f"### {summary.title}", "", f"**{_inert(summary.headline)}**", ""]
-    if summary.table:
-        head, *rows = (f"| {' | '.join(map(_inert, row))} |" for row in summary.table)
-        lines += [head, "|---" * len(summary.table[0]) + "|", *rows, ""]
+    for table in summary.tables:
+        head, *rows = (f"| {' | '.join(map(_inert, row))} |" for row in table)
+        lines += [head, "|---" * len(table[0]) + "|", *rows, ""]
     lines += [f"- {_inert(label)}: {_inert(value)}" for label, value in summary.facts]
     lines += [f"- {_inert(line)}" for line in (*summary.findings, *summary.gate)]
     return "\n".join(lines) + "\n"
@@ -78,10 +91,13 @@ def html(result: "Result") -> str:
         return f"<{name}>{escape(printable(content))}</{name}>"
 
     summary = result._summary()
-    table = "".join(
-        f"<tr>{''.join(tag('td' if index else 'th', cell) for cell in row)}</tr>"
-        for index, row in enumerate(summary.table)
-    )
+    tables = [
+        "".join(
+            f"<tr>{''.join(tag('td' if index else 'th', cell) for cell in row)}</tr>"
+            for index, row in enumerate(table)
+        )
+        for table in summary.tables
+    ]
     facts = "".join(f"<tr>{tag('th', k)}{tag('td', v)}</tr>" for k, v in summary.facts)
     lists = "".join(
         f"<details{' open' if items is summary.cautions else ''}>{tag('summary', title)}"
@@ -90,7 +106,7 @@ def html(result: "Result") -> str:
     )
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>{tag("strong", summary.headline)}</p>'
-        + "".join(f"<table>{rows}</table>" for rows in (table, facts) if rows)
+        + "".join(f"<table>{rows}</table>" for rows in (*tables, facts) if rows)
         + "".join(tag("p", line) for line in (*summary.findings, *summary.gate))
         + f"{lists}</div>"
     )

@@ -1,13 +1,21 @@
 """Requirements, and whether a result passes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_delta
 from pacbayes._results.scope import Side
 
+if TYPE_CHECKING:
+    from pacbayes._results.result import Result
+
+_Result = TypeVar("_Result", bound="Result")
+_NO_PROOF = (
+    "To pass --fail-if proves nothing: these rows may be too few to show the fault. Only --require "
+    "shows that a model is good enough."
+)
 Status: TypeAlias = Literal["met", "refuted", "undecided", "not met"]
 
 
@@ -41,11 +49,35 @@ class Requirement:
         return value < self.limit if self.side == "upper" else value > self.limit
 
 
-def verdict(requirements: Sequence[Requirement], warned: bool, strict: bool) -> bool | None:
+def verdict(result: "Result") -> bool | None:
     """Whether the gate is passed, or None if there is no gate. A strict one fails on a warning."""
-    if not (requirements or strict):
+    if not (result.requirements or result.fail_if or result.strict):
         return None
-    return all(one.status == "met" for one in requirements) and not (strict and warned)
+    failed = any(test.status == "met" for test in result.fail_if)
+    failed |= result.strict and bool(result.warnings)
+    return all(one.status == "met" for one in result.requirements) and not failed
+
+
+def judged(result: _Result, **changes: Any) -> _Result:
+    """The result with these changes to its fields, and the verdict that then follows."""
+    result = replace(result, **changes)
+    return replace(result, passed=verdict(result))
+
+
+def tested(test: Requirement, bound: float) -> Requirement:
+    """A test of --fail-if with the bound on its side. It is "met" if that certifies it."""
+    return replace(test, bound=bound, status="met" if test.admits(bound) else "undecided")
+
+
+def failures(tests: Sequence[Requirement], figures: Sequence[str]) -> list[str]:
+    """How the tests of --fail-if came out. ``figures`` has each one's observed value and bound."""
+    lines = [
+        f"FAILED: {test} is certified: {said}."
+        if test.status == "met"
+        else f"Not failed: {test} is not certified: {said}."
+        for test, said in zip(tests, figures, strict=True)
+    ]
+    return [*lines, _NO_PROOF] if any(test.status != "met" for test in tests) else lines
 
 
 def strictness(strict: bool, warnings: Sequence[str]) -> list[str]:

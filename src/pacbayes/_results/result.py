@@ -10,7 +10,8 @@ from pacbayes._results import display, formats
 from pacbayes._results.budget import Share
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.base import Picked, independent
-from pacbayes._results.gate import Requirement, verdict
+from pacbayes._results.gate import Requirement, judged
+from pacbayes._results.measurement import Measurement
 from pacbayes._results.records import Assumptions, Provenance
 from pacbayes._results.scope import Population
 
@@ -30,6 +31,8 @@ class Result(ABC):
     delta: float
     passed: bool | None = field(default=None, repr=False)
     requirements: tuple[Requirement, ...] = field(default=(), repr=False)
+    fail_if: tuple[Requirement, ...] = field(default=(), repr=False)
+    tasks: tuple[Measurement, ...] = field(default=(), repr=False)
     strict: bool = field(default=False, repr=False)
     warnings: tuple[Remark, ...] = field(repr=False)
     budget: tuple[Share, ...] = field(repr=False)
@@ -108,11 +111,10 @@ def annotate(
     strict = strict or result.strict
     if "data" in provenance:
         provenance["data"] = (*result.provenance.data, *provenance["data"])
-    return replace(
+    return judged(
         result,
         warnings=warned,
         strict=strict,
-        passed=verdict(result.requirements, bool(warned), strict),
         assumptions=replace(result.assumptions, checked=(*result.assumptions.checked, *checked)),
         provenance=replace(result.provenance, notes=noted, **provenance),
     )

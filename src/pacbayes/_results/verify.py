@@ -39,6 +39,8 @@ class Findings:
 def disagreements(stored: "Result") -> list[str]:
     """Every way in which the result differs from what its evidence proves."""
     try:
+        for task in stored.tasks:
+            task.check()
         if stored.format_version == FORMAT_VERSION:
             problems, wanted = stored._disagreements(), stored._premises()
         else:
@@ -47,7 +49,7 @@ def disagreements(stored: "Result") -> list[str]:
             problems, wanted = disagreements_and_premises(stored)
     except InputError as error:
         return [f"The evidence supports no bound. {error}"]
-    if stored.passed != verdict(stored.requirements, bool(stored.warnings), stored.strict):
+    if stored.passed != verdict(stored):
         problems.append("The verdict does not follow from the requirements and the warnings.")
     if stored._population.assumed and not stored.warnings:
         problems.append("It rests on --assume, and lacks the warning.")

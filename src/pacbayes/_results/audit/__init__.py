@@ -10,13 +10,13 @@ from pacbayes._numerics.rounding import float_below
 from pacbayes._remarks import Remark
 from pacbayes._results.audit import wording
 from pacbayes._results.audit.choice import Choice, chosen_table
-from pacbayes._results.audit.claims import Table, gate_table, joint_table
-from pacbayes._results.audit.measurement import Measurement, metric_among, subgroup_among
-from pacbayes._results.audit.targets import Claim, split_suffix
+from pacbayes._results.audit.claims import Table, fail_tests, gate_table, joint_table
+from pacbayes._results.audit.targets import Claim, column_of, split_suffix
 from pacbayes._results.budget import Share
 from pacbayes._results.certificate import Certificate, require
 from pacbayes._results.display import Summary
-from pacbayes._results.gate import Requirement, verdict
+from pacbayes._results.gate import Requirement, judged
+from pacbayes._results.measurement import Measurement, metric_among, subgroup_among
 from pacbayes._results.records import Assumptions, Provenance
 from pacbayes._results.result import Result, premises
 from pacbayes._results.scope import Population
@@ -58,6 +58,7 @@ class Audit(Result):
         pass is false.
     requirements : each with its ``status``, "met", "refuted" or "undecided", and its ``bound``.
         They are decided on their own, whatever else is shown.
+    fail_if : the tests that fail the gate if they are certified, which is their ``status`` "met".
     choice : the evidence for a threshold that was chosen on these rows, or None.
     positive : the positive class, if there is one.
     certificate : after a classifier's ``fit``, that of its loss, which holds within ``delta`` too.
@@ -66,8 +67,18 @@ class Audit(Result):
     """
 
     __module__ = "pacbayes"
-    _EVIDENCE = ("measurements", "n", "effective_n", "picture", "metrics", "requirements", "choice")
-    _WORDING = ("predictor", "population", "positive")
+    _EVIDENCE = (
+        "measurements",
+        "n",
+        "effective_n",
+        "picture",
+        "metrics",
+        "requirements",
+        "choice",
+        "fail_if",
+        "tasks",
+    )
+    _WORDING = ("predictor", "baseline", "population", "positive")
 
     kind: Literal["audit"] = field(default="audit", repr=False)
     claims: tuple[Claim, ...]
@@ -75,6 +86,7 @@ class Audit(Result):
     effective_n: float | None = field(repr=False)
     metrics: tuple[str, ...] = field(repr=False)
     predictor: str = field(repr=False)
+    baseline: str = field(default="", repr=False)
     population: Population = field(repr=False)
     picture: Picture = field(repr=False)
     measurements: tuple[Measurement, ...] = field(repr=False)
@@ -85,8 +97,10 @@ class Audit(Result):
     def __getitem__(self, key: Any) -> Claim:
         name, subgroup = key if isinstance(key, tuple) else (key, None)
         stem, suffix = split_suffix(str(name))
-        metric = metric_among(self.measurements, stem)
-        if metric is not None and subgroup is not None:
+        metric, subgroup = metric_among(self.measurements, stem), column_of(str(name)) or subgroup
+        if suffix and {one.column for one in self.measurements} <= {None, subgroup}:
+            subgroup = None  # It names the only column.
+        elif metric is not None and subgroup is not None and not suffix:
             subgroup = subgroup_among(self.measurements, subgroup) or subgroup
         for claim in self.claims:
             if (claim.metric, claim.subgroup) == (f"{metric}{suffix}", subgroup):
@@ -97,7 +111,7 @@ class Audit(Result):
     @property
     def _is_joint(self) -> bool:
         """Whether the claims hold together, and not just one at a time."""
-        bounds = len(self.claims) * len({one.side for one in self.requirements})
+        bounds = len(self.claims) * len({one.side for one in (*self.requirements, *self.fail_if)})
         return bool(self.metrics) or self.choice is not None or bounds == 1
 
     @property
@@ -138,7 +152,7 @@ class Audit(Result):
 
     def _table(self) -> Table:
         """What its own evidence proves."""
-        asked = self.metrics, self.requirements, self.delta, self.n, self.population
+        asked = self.metrics, self.requirements, self.fail_if, self.delta, self.n, self.population
         return _table(self.measurements, *asked, self.choice)
 
     def _disagreements(self) -> list[str]:
@@ -152,12 +166,14 @@ class Audit(Result):
             claims=tuple(fresh.claims.values()),
             budget=tuple(fresh.budget),
             requirements=tuple(fresh.requirements),
+            fail_if=tuple(fresh.fail_if),
         )
-        if problems := differences(self, found, ["claims", "budget", "requirements"], floor=1e-12):
+        names = ["claims", "budget", "requirements", "fail_if"]
+        if problems := differences(self, found, names, floor=1e-12):
             return problems
         if self.choice is not None and self.picture.threshold not in (None, self.choice.threshold):
             return ["It records a threshold other than the chosen one."]
-        worded = _worded(fresh, self.claims, self.predictor, self.population)
+        worded = _worded(fresh, self.claims, self.predictor, self.baseline, self.population)
         pairs = zip(self.claims, worded, strict=True)
         return [f"A claim should read: {b.sentence}" for a, b in pairs if a.sentence != b.sentence]
 
@@ -175,6 +191,9 @@ def issue_audit(
     n: int,
     predictor: str,
     population: Population,
+    fail_if: Sequence[Requirement] = (),
+    baseline: str = "",
+    tasks: Sequence[Measurement] = (),
     effective_n: float | None = None,
     picture: Picture | None = None,
     choice: Choice | None = None,
@@ -185,18 +204,19 @@ def issue_audit(
     provenance: Provenance,
 ) -> Audit:
     """Bound the measurements: together and two-sided, or if no ``metrics`` are named, as a gate."""
-    table = _table(measurements, metrics, requirements, delta, n, population, choice)
-    warned = tuple(warnings)
+    table = _table(measurements, metrics, requirements, fail_if, delta, n, population, choice)
     assumed = dict.fromkeys([*_premises(measurements, population), *declared])
-    return Audit(
+    audit = Audit(
         delta=float(delta),
-        passed=verdict(table.requirements, bool(warned), strict=False),
+        fail_if=tuple(table.fail_if),
+        tasks=tuple(tasks),
+        baseline=baseline,
         requirements=tuple(table.requirements),
-        warnings=warned,
+        warnings=tuple(warnings),
         budget=tuple(table.budget),
         assumptions=Assumptions(checked=tuple(checked), declared=tuple(assumed)),
         provenance=provenance.dated(),
-        claims=_worded(table, table.claims.values(), predictor, population),
+        claims=_worded(table, table.claims.values(), predictor, baseline, population),
         n=n,
         effective_n=effective_n,
         metrics=tuple(metrics),
@@ -207,18 +227,18 @@ def issue_audit(
         choice=choice,
         positive=positive,
     )
+    return judged(audit)
 
 
 def with_certificate(audit: Audit, certificate: Certificate, delta: float) -> Audit:
     """Both as one result at ``delta``, which must be at least the sum of theirs."""
     requirements = (*audit.requirements, *certificate.requirements)
     share = Share(f"the certificate of the {certificate.scope.quantity}", certificate.delta)
-    return replace(
+    return judged(
         audit,
         delta=float(delta),
         certificate=certificate,
         requirements=requirements,
-        passed=verdict(requirements, bool(audit.warnings), audit.strict),
         budget=(share, *audit.budget),
     )
 
@@ -227,6 +247,7 @@ def _table(
     measurements: Sequence[Measurement],
     metrics: Sequence[str],
     requirements: Sequence[Requirement],
+    tests: Sequence[Requirement],
     delta: float,
     n: int,
     population: Population,
@@ -238,19 +259,26 @@ def _table(
         one.check()
     if choice is not None:
         return chosen_table(choice, measurements, metrics, requirements, float(delta), n)
+    fail_if = fail_tests(measurements, tests, delta := float(delta))
     if not requirements:
-        return joint_table(measurements, metrics, float(delta))
-    gate = gate_table(measurements, requirements, float(delta), n, refutable=not population.charged)
-    if not metrics:
-        return gate
-    return replace(joint_table(measurements, metrics, float(delta)), requirements=gate.requirements)
+        return replace(joint_table(measurements, metrics, delta), fail_if=fail_if)
+    refutable = not population.charged
+    gate = gate_table(measurements, requirements, delta, n, refutable=refutable, tests=tests)
+    table = joint_table(measurements, metrics, delta) if metrics else gate
+    return replace(table, requirements=gate.requirements, fail_if=fail_if)
 
 
 def _worded(
-    table: Table, claims: Iterable[Claim], predictor: str, population: Population
+    table: Table, claims: Iterable[Claim], predictor: str, baseline: str, population: Population
 ) -> tuple[Claim, ...]:
+    models = {False: predictor, True: f"{predictor}, compared with {baseline},"}
     return tuple(
-        replace(claim, sentence=wording.sentence(target, claim, predictor, population))
+        replace(
+            claim,
+            sentence=wording.sentence(
+                target, claim, models[bool(target.parts[0].contrast)], population
+            ),
+        )
         for target, claim in zip(table.claims, claims, strict=True)
     )
 

@@ -11,7 +11,6 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pacbayes._errors import InputError
 from pacbayes._results.audit.claims import Table, joint_table, target_of, targets_of
-from pacbayes._results.audit.measurement import Measurement
 from pacbayes._results.audit.targets import Claim, Target, split_suffix
 from pacbayes._results.audit.walks import (
     Counts,
@@ -24,6 +23,7 @@ from pacbayes._results.audit.walks import (
 )
 from pacbayes._results.budget import Share, take
 from pacbayes._results.gate import Requirement
+from pacbayes._results.measurement import Measurement
 from pacbayes._results.scope import Side
 
 Aim: TypeAlias = Literal["lowest", "highest", "best", "balanced"]

@@ -5,20 +5,26 @@ that truly is the worst. So those bounds need no split of delta. Their opposites
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, permutations
+from typing import cast
 
+from pacbayes._metrics.metric import TRANSFORMS, Contrast
 from pacbayes._numerics import Floats
-from pacbayes._numerics.rounding import SLACK
-from pacbayes._results.audit.measurement import TRANSFORMS, Measurement
+from pacbayes._numerics.rounding import SLACK, round_down, round_up
 from pacbayes._results.budget import take
 from pacbayes._results.evidence.blend import proportion
 from pacbayes._results.gate import Requirement
+from pacbayes._results.measurement import Measurement
 from pacbayes._results.scope import Side
 from pacbayes.bounds._proportions import two_proportions
 
-SUFFIXES = ("-worst", "-gap")
+SPREADS = ("-gap", "-ratio")
+SUFFIXES = ("-worst", *SPREADS)
+_SUFFIX = re.compile(r"[-_](worst|gap|ratio)(?:\[(.*)\])?$", re.IGNORECASE | re.DOTALL)
+_CONTRAST = re.compile(r"[-_](change|wins)$", re.IGNORECASE)
 _MOST_GROWTH = 10**6
 
 
@@ -42,30 +48,42 @@ class Claim:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """What one claim is about: one measurement, or the worst or the gap of several."""
+    """What one claim is about: one measurement, or the worst, the gap or the ratio of several.
+
+    Those are the subgroups of every column, or of one ``column``, but for any ``left_out``.
+    """
 
     parts: tuple[Measurement, ...]
     suffix: str = ""
+    column: str | None = None
+    left_out: tuple[Measurement, ...] = ()
 
     @property
     def key(self) -> tuple[str, str | None]:
-        return self.parts[0].metric + self.suffix, None if self.suffix else self.parts[0].subgroup
+        first = self.parts[0]
+        return first.metric + self.suffix, self.column if self.suffix else first.subgroup
 
     @property
     def ends(self) -> tuple[float, float]:
         low, high = self.parts[0].ends
-        return (0.0, high - low) if self.suffix == "-gap" else (low, high)
+        return {"-gap": (0.0, high - low), "-ratio": (0.0, 1.0)}.get(self.suffix, (low, high))
 
     @property
     def observed(self) -> float | None:
-        if self.suffix == "-gap":
-            return observed_gap(self.parts)
+        if self.suffix in SPREADS:
+            return observed_spread(self.parts, self.suffix)
         seen = [part.observed for part in self.parts if part.observed is not None]
         return worst_of(self.parts, seen) if seen else None
 
+    def alone(self) -> "Target":
+        """The same, with no share of delta set aside for columns that it is not about."""
+        if self.column is None:
+            return self
+        return replace(self, parts=tuple(replace(part, columns=1) for part in self.parts))
+
     def limit(self, side: Side, delta: float) -> float:
-        if self.suffix == "-gap":
-            return gap_limit(self.parts, side, delta)
+        if self.suffix in SPREADS:
+            return spread_limit(self.parts, self.suffix, side, delta)
         if self.suffix == "-worst":
             return worst_limit(self.parts, side, delta)
         (part,) = self.parts  # One of each class's metrics is listed, and not named.
@@ -88,9 +106,20 @@ class Target:
 
 
 def split_suffix(name: str) -> tuple[str, str]:
-    """A metric's name, and "-worst", "-gap" or nothing."""
-    suffix = next((one for one in SUFFIXES if name.lower().replace("_", "-").endswith(one)), "")
-    return name[: len(name) - len(suffix)], suffix
+    """A metric's name, and one of `SUFFIXES` or nothing. A [column] after that is left off."""
+    match = _SUFFIX.search(name)
+    return (name[: match.start()], f"-{match[1].lower()}") if match else (name, "")
+
+
+def column_of(name: str) -> str | None:
+    """The column in a name such as recall-gap[sex]."""
+    return match[2] if (match := _SUFFIX.search(name)) else None
+
+
+def split_contrast(name: str) -> tuple[str, Contrast]:
+    """A metric's name, and "change", "wins" or nothing."""
+    match = _CONTRAST.search(name)
+    return (name[: match.start()], cast("Contrast", match[1].lower())) if match else (name, "")
 
 
 def growth(target: Target, wanted: Requirement, ours: float, theirs: float) -> float | None:
@@ -115,7 +144,7 @@ def growth(target: Target, wanted: Requirement, ours: float, theirs: float) -> f
     if len(larger) == len(target.parts):
         now, then = (
             abs(one.limit(side, 0.01) - observed)
-            for one in (target, Target(tuple(larger), target.suffix))
+            for one in (target, replace(target, parts=tuple(larger)))
         )
         power = min(max(math.log(now / then, factor), 0.3), 1.0) if now > then > 0 else power
     return float(excess ** (1 / power))
@@ -142,37 +171,50 @@ def worst_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float
     return worst_of(parts, [limit(part, side) for part in parts])
 
 
-def observed_gap(parts: Sequence[Measurement]) -> float | None:
+def observed_spread(parts: Sequence[Measurement], suffix: str) -> float | None:
+    """The largest gap, or the least ratio, between two subgroups of one column."""
     columns = [[p.observed for p in own if p.observed is not None] for own in by_column(parts)]
-    return max((_minus(max(own), min(own)) for own in columns if len(own) > 1), default=None)
+    ends = [(max(own), min(own)) for own in columns if len(own) > 1]
+    if suffix == "-ratio":
+        return min((_over(*pair) for pair in ends), default=None)
+    return max((_minus(*pair) for pair in ends), default=None)
 
 
-def gap_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
-    """A bound on the largest difference between two subgroups of one column."""
+def spread_limit(parts: Sequence[Measurement], suffix: str, side: Side, delta: float) -> float:
+    """A bound on the largest gap, or the least ratio, between two subgroups of one column."""
+    guards = (side == "upper") == (suffix == "-gap")
     if not are_proportions(parts):
         half = take("", delta, parts=2).each
-        return gap_from(parts, side, _worst(half) if side == "upper" else _each(parts, half))
-    columns, scaled = by_column(parts), 0.5  # A difference d of proportions is scaled as (1 + d)/2.
-    if side == "upper":
+        return spread_from(parts, suffix, side, _worst(half) if guards else _each(parts, half))
+    columns, scaled = by_column(parts), 0.5
+    if guards:
         scaled = 1.0 if _lacks_a_pair(parts) else scaled
         for high, low in sorted(_pairs(parts), key=lambda pair: -_promise(*pair)):
-            scaled = _difference(high, low, take("", delta, parts=high.columns).each, floor=scaled)
-        return _width(parts[0]) * min(2 * scaled - 1, 1.0)
-    for own in (own for own in columns if len(own) > 1):
-        each = take("", delta, parts=len(columns) * len(own) * (len(own) - 1)).each
+            each = take("", delta, parts=high.columns).each
+            scaled = _contrast(high, low, suffix, each, floor=scaled)
+    for own in (own for own in columns if len(own) > 1 and not guards):
+        among = max(len(columns), own[0].columns) * len(own) * (len(own) - 1)
         high, low = min(permutations(own, 2), key=lambda pair: _promise(*pair[::-1]))
-        scaled = min(scaled, _difference(low, high, each))
-    return _width(parts[0]) * (1 - 2 * scaled)
+        scaled = min(scaled, _contrast(low, high, suffix, take("", delta, parts=among).each))
+    if suffix == "-ratio":
+        odds = (1 - scaled) / scaled if guards else scaled / (1 - scaled)
+        return min(round_down(odds) if guards else round_up(odds), 1.0)
+    return _width(parts[0]) * (min(2 * scaled - 1, 1.0) if guards else 1 - 2 * scaled)
 
 
-def gap_from(parts: Sequence[Measurement], side: Side, limit: Limit) -> float:
+def spread_from(parts: Sequence[Measurement], suffix: str, side: Side, limit: Limit) -> float:
     """The same bound, from limits on the single subgroups."""
-    other: Side = "lower" if side == "upper" else "upper"
-    gap = math.inf if side == "upper" and _lacks_a_pair(parts) else 0.0
+    guards = (side == "upper") == (suffix == "-gap")
+    first, second = ("upper", "lower") if guards else ("lower", "upper")
+    pairs = [(math.inf, 0.0)] if guards and _lacks_a_pair(parts) else [(1.0, 1.0)]
     for own in by_column(parts):
-        ends = [(limit(part, side), limit(part, other)) for part in own]
-        gap = max([gap, *(_minus(first[0], second[1]) for first, second in permutations(ends, 2))])
-    outward = math.nextafter(gap, math.inf if side == "upper" else 0.0) if gap else 0.0
+        ends = [(limit(part, first), limit(part, second)) for part in own]  # type: ignore[arg-type]
+        pairs += [(high[0], low[1]) for high, low in permutations(ends, 2)]
+    if suffix == "-ratio":
+        ratio = min(_over(*pair) for pair in pairs)
+        return max(round_down(ratio), 0.0) if guards else min(round_up(ratio), 1.0)
+    gap = max(_minus(*pair) for pair in pairs)
+    outward = math.nextafter(gap, math.inf if guards else 0.0) if gap else 0.0
     return min(outward, _width(parts[0]))
 
 
@@ -210,12 +252,18 @@ def _promise(high: Measurement, low: Measurement) -> float:
     return rates[0][0] - rates[1][0] + 2 * math.sqrt(variance)
 
 
-def _difference(high: Measurement, low: Measurement, delta: float, floor: float = 0.0) -> float:
+def _contrast(
+    high: Measurement, low: Measurement, suffix: str, delta: float, floor: float = 0.0
+) -> float:
+    """An upper bound on (1 + high - low)/2, or for a ratio on high/(high + low)."""
     transform = TRANSFORMS[high.transform]
 
     def combine(first: Floats, second: Floats) -> Floats:
-        scaled: Floats = (transform(first) + 1 - transform(1 - second)) / 2 * (1 - SLACK) + SLACK
-        return scaled
+        above, below = transform(first), transform(1 - second)
+        scaled: Floats = (above + 1 - below) / 2
+        if suffix == "-ratio":
+            scaled = (above + 1e-300) / (above + below + 2e-300)
+        return scaled * (1 - SLACK) + SLACK
 
     errors, sizes = zip(proportion(high.above), proportion(low.below), strict=True)
     return two_proportions(errors, sizes, combine, delta, floor)
@@ -223,6 +271,10 @@ def _difference(high: Measurement, low: Measurement, delta: float, floor: float 
 
 def _width(part: Measurement) -> float:
     return part.ends[1] - part.ends[0]
+
+
+def _over(high: float, low: float) -> float:
+    return 1.0 if high <= low else low / high  # Two rates of 0 are alike.
 
 
 def _minus(first: float, second: float) -> float:

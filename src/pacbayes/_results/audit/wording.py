@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from pacbayes._numerics.rounding import digits_down, digits_up
 from pacbayes._results.audit.choice import Choice, aim_of
-from pacbayes._results.audit.targets import Claim, Target, by_column
+from pacbayes._results.audit.targets import Claim, Target, by_column, split_suffix
 from pacbayes._results.certificate import Certificate
-from pacbayes._results.display import Summary
-from pacbayes._results.gate import Requirement, strictness
+from pacbayes._results.display import Summary, without_blank_columns
+from pacbayes._results.gate import Requirement, failures, strictness
+from pacbayes._results.measurement import PAIR_HEADS
 from pacbayes._results.scope import Population, confidence
+from pacbayes._results.tasks import with_tasks
 
 if TYPE_CHECKING:
     from pacbayes._results.audit import Audit
@@ -52,12 +54,18 @@ def sentence(target: Target, claim: Claim, predictor: str, population: Populatio
         subject = (
             f"Between any two listed subgroups by {columns}, the largest gap in t{subject[1:]}"
         )
+    elif target.suffix == "-ratio":
+        subject = (
+            f"Between any two listed subgroups by {columns}, the least ratio of t{subject[1:]}"
+        )
     elif target.suffix:
         extreme = "highest" if first.guarded_side == "upper" else "lowest"
         subject += f", in the listed subgroup by {columns} where it is {extreme},"
     elif first.subgroup is not None:
         label = first.subgroup.removeprefix(f"{first.column}=")
         subject += f", in the subgroup {label!r} of {first.column!r},"
+    if target.left_out:
+        population = replace(population, asides=(*population.asides, _left_out(target, population)))
     low, high = target.ends
     if claim.vacuous:
         return f"{subject} may be anywhere in its range: these rows say nothing about it."
@@ -66,6 +74,11 @@ def sentence(target: Target, claim: Claim, predictor: str, population: Populatio
         words for words, said in ((least, claim.lower > low), (most, claim.upper < high)) if said
     ]
     return f"{subject} is {' and '.join(' '.join(words) for words in sides)}{_asides(population)}."
+
+
+def _left_out(target: Target, population: Population) -> str:
+    names = ", ".join(repr(part.subgroup) for part in target.left_out)
+    return f"left out, with fewer than {target.left_out[0].short_of:,} {population.noun}: {names}"
 
 
 def _asides(population: Population) -> str:
@@ -84,15 +97,16 @@ def summary(audit: "Audit") -> Summary:
         headline=_headline(audit),
         table=_table(audit),
         facts=facts,
-        findings=[*_legend(audit), *on_sharing(audit)],
+        findings=[*_legend(audit), *on_left_out(audit), *on_sharing(audit)],
         gate=[
             *(_judged(audit, one) for one in audit.requirements),
+            *failures(audit.fail_if, [_figures(audit, test) for test in audit.fail_if]),
             *strictness(audit.strict, audit.warnings),
         ],
         cautions=audit.warnings,
     )
     if choice is None:
-        return summary
+        return with_tasks(summary, audit)
     if choice.threshold is None:
         wanted = " and ".join(map(str, audit.requirements))
         headline = (
@@ -106,9 +120,20 @@ def summary(audit: "Audit") -> Summary:
     return replace(summary, facts=facts, findings=[*summary.findings, *on_choice(audit, choice)])
 
 
+def on_left_out(audit: "Audit") -> list[str]:
+    """Which subgroups --min-rows leaves out."""
+    small = tuple({one.subgroup: one for one in audit.measurements if one.short_of}.values())
+    said = _left_out(Target((), left_out=small), audit.population) if small else ""
+    return (
+        [f"The worst, the gap and the ratio do not cover every subgroup ({said})."] if said else []
+    )
+
+
 def on_sharing(audit: "Audit") -> list[str]:
     """Which of the bounds that are shown do not hold together."""
-    if audit.metrics and any(one.bound is not None for one in audit.requirements):
+    if audit.metrics and any(
+        one.bound is not None for one in (*audit.requirements, *audit.fail_if)
+    ):
         return [_GATE_APART]
     return [] if audit._is_joint else [_ONE_AT_A_TIME]
 
@@ -157,10 +182,11 @@ def _headline(audit: "Audit") -> str:
     population, count = audit.population, len(audit.claims)
     noun = "interval" if audit.metrics else "bound"
     these = "both" if count == 2 else f"all {count:,}"
+    against = f", compared with {audit.baseline}," if audit.baseline else ""
     joint = f"{these} {noun}s hold together" if count > 1 else f"this {noun} holds"
     return (
         f"With {confidence(audit.delta)} confidence, "
-        f"{joint if audit._is_joint else 'each bound holds'} for {audit.predictor} on "
+        f"{joint if audit._is_joint else 'each bound holds'} for {audit.predictor}{against} on "
         f"{population.covers()}{_asides(population)}."
     )
 
@@ -188,23 +214,20 @@ def _digits(claim: Claim) -> int:
 
 
 def _table(audit: "Audit") -> list[list[str]]:
-    rows = [["metric", "subgroup", "n", "observed", "at least", "at most", ""]]
+    rows = [["metric", "subgroup", "n", "observed", "at least", "at most", *PAIR_HEADS, ""]]
     empty = "says nothing" if audit.choice is None else "not certified"
+    pairs = {one.key: one.pair.cells() for one in audit.measurements if one.pair}
+    by_subgroup = any(one.column is not None for one in audit.measurements)
     for claim in audit.claims:
-        figures = [observed_digits(claim), lower_digits(claim), upper_digits(claim)]
         subgroup = {None: "all", "all": "'all'"}.get(claim.subgroup, claim.subgroup or "''")
+        if claim.subgroup is not None and split_suffix(claim.metric)[1]:
+            subgroup = f"by {claim.subgroup}"
+        figures = [observed_digits(claim), lower_digits(claim), upper_digits(claim)]
+        figures += pairs.get((claim.metric, claim.subgroup), [""] * len(PAIR_HEADS))
         rows.append(
-            [
-                claim.metric,
-                subgroup,
-                f"{claim.n:,}",
-                *figures,
-                empty if claim.vacuous else "",
-            ]
+            [claim.metric, subgroup * by_subgroup, f"{claim.n:,}", *figures, empty * claim.vacuous]
         )
-    unused = {1} if all(one.column is None for one in audit.measurements) else set()
-    unused |= set() if any(claim.vacuous for claim in audit.claims) else {6}
-    return [[cell for place, cell in enumerate(row) if place not in unused] for row in rows]
+    return without_blank_columns(rows)
 
 
 def _legend(audit: "Audit") -> list[str]:
@@ -212,12 +235,16 @@ def _legend(audit: "Audit") -> list[str]:
     lines, first = [], {one.family: one for one in reversed(audit.measurements)}
     for one in reversed(first.values()):
         named = one.quantity.lower().replace(" ", "-") == one.metric
+        if one.contrast == "change":
+            continue
         if named and one.condition:
             lines.append(f"{one.metric} is measured on {audit.population.covers(one.condition)}.")
         elif not named:
             rows = f", on {audit.population.covers(one.condition)}" if one.condition else ""
             others = ", and likewise for each class" if one.metric != one.family else ""
             lines.append(f"{one.metric}: the {one.quantity}{rows}{others}.")
+    if any(one.contrast == "change" for one in first.values()):
+        lines.append("A change is the model's value minus the baseline's, on the same rows.")
     return lines
 
 
@@ -229,14 +256,14 @@ def gate_claim(audit: "Audit", one: Requirement) -> Claim:
     return replace(claim, upper=bound) if one.side == "upper" else replace(claim, lower=bound)
 
 
-def _judged(audit: "Audit", one: Requirement) -> str:
+def _figures(audit: "Audit", one: Requirement, before: str = "") -> str:
     claim = gate_claim(audit, one)
-    certified = (
-        f"at most {upper_digits(claim)}"
-        if one.side == "upper"
-        else f"at least {lower_digits(claim)}"
-    )
-    line = f"{one}: observed {observed_digits(claim)}, certified {certified}."
+    bound = f"most {upper_digits(claim)}" if one.side == "upper" else f"least {lower_digits(claim)}"
+    return f"observed {observed_digits(claim)}, {before}at {bound}"
+
+
+def _judged(audit: "Audit", one: Requirement) -> str:
+    claim, line = gate_claim(audit, one), f"{one}: {_figures(audit, one, 'certified ')}."
     if one.status == "met":
         return f"Requirement met: {line}"
     if one.status == "refuted":

@@ -1,14 +1,15 @@
 """One metric on one subgroup: its evidence, and its limit on either side."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from pacbayes._errors import InputError
+from pacbayes._metrics.metric import TRANSFORMS, Contrast, Transform
 from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_count, check_inside_unit
 from pacbayes._numerics.rounding import float_above, float_below, round_down, round_up
@@ -19,11 +20,26 @@ from pacbayes._results.scope import Side
 from pacbayes.bounds._holdout import quantile_rank
 
 _WINDOW = 8.0  # Standard deviations of the rank, which serve any delta down to 1e-15.
-TRANSFORMS: dict[str, Callable[[Any], Any]] = {
-    "none": lambda mean: mean,
-    "root": np.sqrt,
-    "f1": lambda share: 2 * share / (1 + share),
-}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pair:
+    """The two observed values behind a change, and the rows that got better and worse.
+
+    It is shown beside the change, and enters no bound.
+    """
+
+    new: float
+    baseline: float
+    fixed: int | None = None
+    broken: int | None = None
+
+    def cells(self) -> list[str]:
+        counts = ("" if count is None else f"{count:,}" for count in (self.fixed, self.broken))
+        return [*(f"{round(value, 14) + 0.0:.4g}" for value in (self.baseline, self.new)), *counts]
+
+
+PAIR_HEADS = ("baseline", "new", "fixed", "broken")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +90,8 @@ class Measurement:
     ``column``, and ``condition`` the words that say which of its rows count. ``observation``
     stands in for the population's, where a subgroup's differs. It has a ``listing`` if the rows
     decide the list that it is on. A bound over all subgroups splits delta over so many ``columns``,
-    and a gate splits it over so many ``lists``.
+    and a gate splits it over so many ``lists``. A subgroup that is ``short_of`` some size is left
+    out of such bounds. A ``contrast`` compares the model with a baseline.
     """
 
     metric: str
@@ -86,7 +103,7 @@ class Measurement:
     column: str | None = None
     subgroup: str | None = None
     range: tuple[float, float]
-    transform: Literal["none", "root", "f1"] = "none"
+    transform: Transform = "none"
     n: int
     observed: float | None
     method: str
@@ -97,6 +114,9 @@ class Measurement:
     listing: Listing | None = None
     columns: int = 1
     lists: int = 1
+    short_of: int = 0
+    contrast: Contrast = ""
+    pair: Pair | None = None
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -150,7 +170,7 @@ class Measurement:
             low + Fraction(scaled) * (high - low)
         )
         value = float(TRANSFORMS[self.transform](mean))
-        if self.transform == "none" or (mean, value) in ((0, 0), (1, 1)):
+        if self.transform == "none" or (mean, value) in ((0, 0), (1, 1), (1, math.inf)):
             return value
         return round_up(value) if side == "upper" else round_down(value)
 
@@ -165,7 +185,7 @@ class Measurement:
         else:
             means = getattr(self.above, "mean", 1.0), 1 - getattr(self.below, "mean", 1.0)
             least = self.in_units(max(min(means) - 1e-9, 0), "lower")
-            most = self.in_units(max(means) + 1e-9, "upper")
+            most = self.in_units(min(max(means) + 1e-9, 1), "upper")
             agrees = self.observed is None or least <= self.observed <= most
             agrees &= self.n == getattr(self.above, "n", self.n)
         if not agrees:

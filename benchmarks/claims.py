@@ -1,9 +1,11 @@
 """The speed of an audit and of groups, each beside what it replaces."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn import metrics as sk
 
 import pacbayes as pb
@@ -33,6 +35,16 @@ def audit() -> Iterator[Result]:
     yield Result(work, "scikit-learn's point values", ratio(ours, point_values, 3), 3)
 
 
+def baseline() -> Iterator[Result]:
+    for n in (5000, 10**6):
+        rng = np.random.default_rng(0)
+        truth, shared = 1 * (rng.random(n) < 0.4), rng.normal(size=n)
+        new, old = expit(3 * truth - 1.5 + shared + rng.normal(0, 0.4, (2, n)))
+        alone = partial(pb.audit, truth, new)
+        found = ratio(partial(alone, baseline=old), alone, 3)
+        yield Result(f"`audit` with a baseline, {n:,} rows", "the same without", found, 2.5)
+
+
 def groups() -> Iterator[Result]:
     rng, n = np.random.default_rng(0), 3 * 10**6
     losses, numbers = rng.beta(2, 18, n), rng.permutation(n) // 3
@@ -50,4 +62,4 @@ def groups() -> Iterator[Result]:
         yield Result(f"`certify`, 3e6 rows in 1e6 groups, {kind}", "pandas' grouped mean", found, 3)
 
 
-CASES = {"audit": audit, "groups": groups}
+CASES = {"audit": audit, "baseline": baseline, "groups": groups}

@@ -34,8 +34,12 @@ def _loans() -> dict[str, pl.DataFrame]:
     rng, n, share = np.random.default_rng(0), 10_000, 0.05
     default, sex = rng.random(n) < share, rng.choice(["F", "M"], n)
     signal = rng.normal(size=n) + default * np.where(sex == "F", 2.1, 2.4)
-    chance = expit(2.25 * signal - 2.25**2 / 2 + np.log(share / (1 - share)))
-    columns = {"label": np.where(default, "default", "repaid"), "p": chance.round(5), "sex": sex}
+    weaker = 0.95 * signal + rng.normal(0, 0.31, n)
+    p, old = (
+        expit(gap * x - gap**2 / 2 + np.log(share / (1 - share))).round(5)
+        for gap, x in ((2.25, signal), (2.14, weaker))
+    )
+    columns = {"label": np.where(default, "default", "repaid"), "p": p, "sex": sex, "old": old}
     return {"loans.csv": pl.DataFrame(columns)}
 
 
@@ -79,10 +83,11 @@ EXAMPLES = {
         "fit tumours.csv --target diagnosis --classify --seed 0",
     ),
     "audit": Example(
-        "A release gate on a model's scores for 10,000 made-up loans",
+        "A new model against the old one, by their scores for 10,000 made-up loans",
         _loans,
-        "audit loans.csv --target label --prediction p --positive default --threshold 0.15 "
-        "--by sex --metric recall --metric precision --require recall-worst>=0.5",
+        "audit loans.csv --target label --prediction p --baseline old --positive default "
+        "--threshold 0.15 --by sex --metric recall --metric precision "
+        "--require recall-worst>=0.5 --require recall-change>=-0.02",
     ),
     "certify": Example(
         "The accuracy of a model, from its made-up results on 1,500 questions",

@@ -29,6 +29,7 @@ _METHODS = {
     ("mean", "judge"): ["assisted: assisted"],
     ("share", "prevalence"): ["blend: buehler"],
     ("share", "weighted prevalence"): ["blend: union"],
+    ("calibration", "rows"): ["calibration: sign-patterns"],
     ("auc", "rows"): ["auc: reweighting"],
 }
 

@@ -16,6 +16,7 @@ MODULES = (
     "draws",
     "cells",
     "metrics",
+    "calibration",
     "lists",
     "gates",
     "learners",

@@ -31,6 +31,11 @@ def _quantile(y: Floats, said: Floats, weights: Floats) -> float:
     return np.quantile(abs(y - said), 0.8, weights=weights, method="inverted_cdf")
 
 
+def calibration_error(y: Any, said: Floats, weights: Floats) -> float:
+    bins = np.ceil(np.round(10 * said, 6)).clip(1).astype(int)
+    return np.abs(np.bincount(bins, weights * (y - said))).sum() / weights.sum()
+
+
 _ANY_CLASSES = {
     "accuracy": _by(sk.accuracy_score),
     "error-rate": _by(sk.zero_one_loss),
@@ -61,6 +66,7 @@ TWO_CLASSES: dict[str, Truth] = {
     "auc": _by(sk.roc_auc_score),
     "brier": _by(sk.brier_score_loss),
     "log-loss@0.01": _by(sk.log_loss),
+    "ece": calibration_error,
 }
 
 # The predictions have a column of probabilities for each of the classes 0, 1 and 2.
@@ -78,6 +84,7 @@ THREE_CLASSES: dict[str, Truth] = {
     ),
     "brier": _mean(lambda y, said: np.square(said - np.eye(3)[y]).sum(axis=1) / 2),
     "log-loss@0.01": _by(sk.log_loss),
+    "ece": lambda y, said, weights: calibration_error(said.argmax(1) == y, said.max(1), weights),
 }
 
 # The targets and the predictions lie between 1 and 10.
@@ -108,7 +115,7 @@ LOWER_IS_BETTER = {
     "brier",
     "log-loss",
 }
-LOWER_IS_BETTER |= {"mae", "mse", "rmse", "pinball", "mape", "error"}
+LOWER_IS_BETTER |= {"mae", "mse", "rmse", "pinball", "mape", "error", "ece"}
 # About the greatest value that a metric can have, if that is not 1.
 TOPS = {"cost@fp=1,fn=5": 5, "cost@0>1=5,other=1": 5, "log-loss@0.01": 4.6}
 TOPS |= {"mae": 9, "mse": 81, "rmse": 9, "pinball@0.9": 8, "error@0.8": 9, "bias": 9}

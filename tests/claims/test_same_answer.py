@@ -32,6 +32,7 @@ METRICS = {
     "share": ("f1", "label", "chance"),
     "class-mean": ("balanced-accuracy", "label", "chance"),
     "auc": ("auc", "label", "chance"),
+    "calibration": ("ece", "label", "chance"),
     "quantile": ("error@0.5", "price", "estimate"),
 }
 SEEDS = given(seed=st.integers(0, 2**32))

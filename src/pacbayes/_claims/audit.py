@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pacbayes._claims import lists, requirements
+from pacbayes._claims.calibration import calibration_figures, reliability
 from pacbayes._claims.counted import Counted, evidence_of
 from pacbayes._claims.measures import spellings, stems_of
 from pacbayes._claims.observe import SIDES, Measure, columns_for
@@ -85,7 +86,9 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
         baseline=models[1],
         population=population,
         effective_n=_effective_n(whole),
-        picture=_picture(whole.picture, spec, uses_classes),
+        picture=replace(
+            _picture(whole.picture, spec, uses_classes), reliability=reliability(counted, HANDFUL)
+        ),
         choice=choice,
         positive=spec.positive,
         **remarks,
@@ -159,6 +162,8 @@ def figures_of(
             figures |= _blend(measure, part, spec, method)
         elif measure.is_mean:
             figures |= _mean(measure, part, spec, 0 if gated else _MOST_LEVELS)
+        elif metric.summary == "calibration":
+            figures |= calibration_figures(measure, Rows.joined(part.kept), spec)
         else:
             figures |= _of_ranks(measure, Rows.joined(part.kept), spec)
     if figures["observed"] is not None and kind != "quantile":

@@ -7,7 +7,7 @@ import numpy as np
 
 from pacbayes._claims.audit import HANDFUL, subgroups_in_order
 from pacbayes._claims.counted import Counted
-from pacbayes._claims.tally import Part, Tally, settled, tally_of
+from pacbayes._claims.tally import Part, Tally, masses_of, settled, tally_of
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.prepare import NO_LABEL
 from pacbayes._data.rows import Rows
@@ -97,20 +97,12 @@ class Cuts:
 
 
 class GroupCuts(Cuts):
-    """The same for rows that have groups or weights. A row without a group is its own.
-
-    A row's mass is its weight, over its group's size or the largest that was declared.
-    """
+    """The same for rows that have groups or weights, and so have masses."""
 
     def __init__(self, counted: Counted) -> None:
         super().__init__(counted)
-        rows = self._rows
-        self._groups = np.arange(len(rows)) if rows.groups is None else rows.groups.codes
+        self._groups, self._masses = masses_of(self._rows, self.spec)
         self._group_sizes = np.bincount(self._groups)[self._groups]
-        weights = 1.0 if rows.weights is None else rows.weights
-        self._masses = (
-            weights / (self.spec.max_group_size or self._group_sizes) * np.ones(len(rows))
-        )
         self._running = np.append(0.0, np.cumsum(self._masses[self._order]))
         self.groups = counted.whole.n
 

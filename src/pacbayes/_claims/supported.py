@@ -39,8 +39,10 @@ KINDS = {
     "share": "a mean over some rows, such as recall",
     "class-mean": "a mean over classes, such as balanced accuracy",
     "auc": "AUC",
+    "calibration": "a calibration error",
     "quantile": "a quantile of the error",
     "wins": "the share of wins over a baseline",
+    "calibration-change": "the change in a calibration error",
     "quantile-change": "the change in a quantile",
     "smooth": "a function of several means, such as the change in F1",
     "auc-change": "the change in AUC",
@@ -55,11 +57,13 @@ _WITHIN = Unsupported(f"{_ONE_ROW_EACH} within@X has such a bound.")
 _OTHER_ROWS = Unsupported(
     "Choose it on other rows, and audit it on these with --threshold T (threshold= in Python)."
 )
+_AS_SAMPLED = Unsupported("Audit it on rows that have the real share of each class.")
 _NO_CLASSES = Unsupported("There are no classes here.")
 _UNWEIGHTED = Unsupported("Compare two models at a time.")
 
 _NO_WINS = Unsupported("Wins count rows or groups alike. Ask for NAME-change.")
 _APART = Unsupported("Audit each model on its own.")
+_BY_BRIER = Unsupported("Ask for brier-change, or audit each model on its own.")
 _BY_ROW = Unsupported("Ask for mae-wins, or for the change in within@X.")
 
 # fmt: off
@@ -73,10 +77,13 @@ _TABLE = {
                    _ONE_MEAN),
     "auc":        ("reweighting", _ONE_ROW_EACH, _ONE_ROW_EACH, _BY_STRATUM, "reweighting",
                    _ONE_ROW_EACH, _ONE_MEAN, _ONE_MEAN),
+    "calibration": ("sign-patterns", "sign-patterns", "sign-patterns", _BY_STRATUM, _AS_SAMPLED,
+                    _AS_SAMPLED, _ONE_MEAN, _ONE_MEAN),
     "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
                    _ONE_MEAN, _ONE_MEAN),
     "wins":       ("clopper-pearson", "clopper-pearson", _NO_WINS, _NO_WINS, _NO_WINS, _NO_WINS,
                    _ONE_MEAN, _NO_WINS),
+    "calibration-change": (_BY_BRIER,) * 8,
     "quantile-change": (_BY_ROW,) * 8,
     "smooth":     (_APART,) * 8,
     "auc-change": (_APART,) * 8,

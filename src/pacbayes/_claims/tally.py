@@ -84,7 +84,7 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
         strata=dict(rows.strata.as_text().counts()) if rows.strata else {},
     )
     means = _means_of(measures)
-    by_rank = any(one.metric.summary in ("auc", "quantile") for one in measures)
+    by_rank = any(one.metric.summary in ("auc", "calibration", "quantile") for one in measures)
     by_rank |= any(mean.takes_whole_groups(spec) for mean in means)
     if len(rows) and (by_rank or spec.job == "leaderboard" or (whole and spec.choose_threshold)):
         part.kept.append(replace(rows, place=by_position))
@@ -184,6 +184,18 @@ def by_group(sums: GroupSums, mean: Measure, spec: Spec) -> Observed:
         counted=None if mean.metric.condition is None else masses > 0,
         weights=masses / (most or sizes) if weighed or most else None,
     )
+
+
+def masses_of(rows: Rows, spec: Spec) -> tuple[Ints, Floats]:
+    """Each row's observation, numbered from 0, and its mass. An observation has 1 at most.
+
+    A row without a group is its own. Its mass is its weight, over its group's size or the largest.
+    """
+    masses = np.ones(len(rows)) if rows.weights is None else rows.weights
+    if rows.groups is None:
+        return np.arange(len(rows)), masses
+    _, groups, sizes = np.unique(rows.groups.codes, return_inverse=True, return_counts=True)
+    return groups, masses / (spec.max_group_size or sizes[groups])
 
 
 def refuse_shared_groups(strata: Sequence[GroupSums]) -> None:

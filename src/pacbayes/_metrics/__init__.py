@@ -27,6 +27,7 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "auc": probabilities.auc,
     "brier": probabilities.brier,
     "log-loss": probabilities.log_loss,
+    "ece": probabilities.ece,
     "mae": numbers.mae,
     "mse": numbers.mse,
     "rmse": numbers.rmse,
@@ -51,6 +52,7 @@ BY_CLASS: tuple[str, ...] = (
 BY_CLASS += ("fpr", "fnr")
 IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss", "bias")
 _WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "wape", "coverage"}
+_WITHOUT_PARAMETER |= {"ece"}
 
 # The names of losses elsewhere in this package, scikit-learn's, and other common ones.
 _SPELLINGS = {
@@ -65,6 +67,7 @@ _SPELLINGS = {
     "answered-error": "selective-risk selective-error",
     "auc": "roc-auc auroc",
     "brier@sum": "brier-score-loss brier-score",
+    "ece": "expected-calibration-error calibration-error",
     "log-loss": "log logloss cross-entropy",
     "mae": "absolute mean-absolute-error",
     "mse": "squared mean-squared-error",

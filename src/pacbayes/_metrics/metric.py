@@ -82,8 +82,8 @@ class Metric:
     condition : the rows that it averages over, if not all.
     mass : each row's weight in [0, 1], if the metric is a ratio of two means.
     transform : a rising function of the mean that gives the metric.
-    summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; or "quantile", at
-        ``level``.
+    summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; "calibration"; or
+        "quantile", at ``level``.
     root : whether a certificate also shows the square root.
     floored : whether a value at the worst end of the range has been clipped to it.
     constant : the best constant prediction, given targets and their weights.
@@ -98,7 +98,7 @@ class Metric:
     condition: Condition | None = None
     mass: Callable[[Column, Column], Floats] | None = None
     transform: Transform = "none"
-    summary: Literal["mean", "class-mean", "auc", "quantile"] = "mean"
+    summary: Literal["mean", "class-mean", "auc", "calibration", "quantile"] = "mean"
     level: float = 0.5
     root: bool = False
     floored: bool = False

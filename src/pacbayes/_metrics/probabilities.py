@@ -49,6 +49,16 @@ def log_loss(settings: Settings) -> Metric:
     )
 
 
+def ece(settings: Settings) -> Metric:
+    """The mean distance between a bin's mean probability and its share of positives.
+
+    With a column for each class, that is the largest probability and the share that are right.
+    """
+    binned = "the largest probability" if settings.columns else "the probability"
+    quantity = f"expected calibration error (on ten equal bins of {binned})"
+    return Metric(quantity=quantity, takes="probabilities", summary="calibration")
+
+
 def auc(_: Settings) -> Metric:
     """The chance that a positive row outscores a negative one. A tie counts a half."""
     return Metric(quantity="AUC", takes="scores", better="higher", summary="auc")

@@ -34,13 +34,15 @@ class Picture:
     """What the report draws. It enters no claim.
 
     ``confusion`` holds the rows of each true and predicted class. ``curve`` holds recall and
-    precision at falling thresholds, and ``point`` the two at ``threshold``.
+    precision at falling thresholds, and ``point`` the two at ``threshold``. ``reliability`` holds
+    the rows, the mean probability and the mean outcome of each bin that has more than a handful.
     """
 
     confusion: tuple[tuple[str, str, int], ...] = ()
     curve: tuple[tuple[float, float], ...] = ()
     threshold: float | None = None
     point: tuple[float, float] | None = None
+    reliability: tuple[tuple[int, float, float], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from pacbayes._legacy.judge import JudgeEvidence
 from pacbayes._results.evidence.auc import AucEvidence
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
+from pacbayes._results.evidence.calibration import CalibrationEvidence
 from pacbayes._results.evidence.ensembles import StagedBlock, StagedEvidence, VoteEvidence
 from pacbayes._results.evidence.finite import FiniteEvidence
 from pacbayes._results.evidence.judge import AssistedEvidence
@@ -37,6 +38,7 @@ KINDS: tuple[type[Evidence], ...] = (
     AssistedEvidence,
     JudgeEvidence,
     BlendEvidence,
+    CalibrationEvidence,
     PolicyEvidence,
     PolicyPosteriorEvidence,
     FiniteEvidence,

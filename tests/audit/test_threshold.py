@@ -12,6 +12,7 @@ RNG = np.random.default_rng(0)
 Y = RNG.random(1500) < 0.3
 SCORE = RNG.normal(size=1500) + 2.4 * Y
 SEX = RNG.choice(["F", "M"], 1500)
+OLD = RNG.random(1500) < 0.3
 SEVERAL = ["precision>=0.7", "recall-worst>=0.6", "recall-gap<=0.25"]
 
 
@@ -52,6 +53,10 @@ def test_specificity_alone_is_too():
         ("precision-worst>=0.75", {"by": SEX}),
         ("recall[F]>=0.9", {"by": SEX}),
         ("recall-gap<=0.25", {"by": SEX}),
+        ("selection-rate-ratio>=0.5", {"by": SEX}),
+        ("fpr<=0.1", {}),
+        ("fnr-worst<=0.2", {"by": SEX}),
+        (["recall-worst[sex]>=0.8", "recall-gap[old]<=0.3"], {"by": {"sex": SEX, "old": OLD}}),
         (SEVERAL, {"by": SEX}),
     ],
 )
@@ -71,6 +76,19 @@ def test_a_chosen_threshold_claims_its_limits_and_no_more(require, options):
 def test_a_walk_over_two_columns_of_subgroups_has_half_of_delta_for_each():
     twice = choose("recall-worst>=0.8", by={"sex": SEX, "again": SEX})
     assert twice.threshold == choose("recall-worst>=0.8", by=SEX, delta=0.025).threshold
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1500) // 2])
+def test_the_worst_of_one_column_claims_nothing_of_another(groups):
+    scores, by = SCORE - 2 * OLD, {"sex": SEX, "old": OLD}
+    audit = choose("recall-worst[sex]>=0.6", scores, by=by, groups=groups).audit
+    assert audit["recall", "sex=F"].lower == 0.6
+    assert audit["recall", "old=True"].vacuous and audit["recall", "old=True"].observed < 0.5
+
+
+def test_an_error_rate_walks_as_its_opposite_does():
+    assert choose("fnr<=0.125").threshold == choose("recall>=0.875").threshold
+    assert choose("fpr<=0.125").threshold == choose("specificity>=0.875").threshold
 
 
 def test_the_first_requirement_says_what_is_maximised():
@@ -150,6 +168,9 @@ def test_too_few_rows(truth, require):
         ({"require": "auc>=0.9"}, "auc does not depend on a threshold"),
         ({"strata": SEX}, "threshold has no bound for strata"),
         ({"groups": SEX, "prevalence": 0.1}, "threshold has no bound for a prevalence with groups"),
+        ({"baseline": -SCORE}, "cannot be combined with --baseline"),
+        ({"fail_if": "f1<0.5"}, "cannot be combined with --fail-if"),
+        ({"by": SEX, "min_rows": 9}, "cannot be combined with --min-rows"),
         ({"missing": "worst"}, "count as the worst"),
         ({"require": "recall-gap<=0.1"}, "--by"),
     ],

@@ -299,6 +299,11 @@ def checked(spec: Spec) -> Spec:
             raise InputError(
                 f"{name} does not depend on a threshold. Audit it in a run that chooses none."
             )
+        if spec.choose_threshold and metric.summary not in ("mean", "class-mean"):
+            raise InputError(
+                f"{name} has no bound at a threshold that is chosen on the same rows. Choose it by "
+                "f1 or balanced-accuracy, or on other rows."
+            )
     if spec.choose_threshold and (spec.threshold is not None or spec.missing == "worst"):
         raise InputError(
             "A threshold cannot be chosen if one is given, or with missing values that count as "

@@ -291,9 +291,13 @@ class Survey:
         with np.errstate(invalid="ignore"):
             means = masses @ metric.values(*pairs) / masses.sum(axis=2)
         each: Floats = TRANSFORMS[metric.transform](means)
+        if not suffix:
+            return each[:, 0 if subgroup is None else 1 + self._subgroups.index(subgroup)]
+        names = {subgroup} if subgroup else set(self._columns)
+        columns = [each[:, 1:][:, self._columns == name] for name in names]
+        lows, highs = (np.array([end(own, axis=1) for own in columns]) for end in (np.min, np.max))
         if suffix == "-gap":
-            columns = [each[:, 1:][:, self._columns == one] for one in set(self._columns)]
-            return np.asarray(np.max([np.ptp(own, axis=1) for own in columns], axis=0))
-        if suffix:
-            return np.asarray((np.max if metric.better == "lower" else np.min)(each[:, 1:], axis=1))
-        return each[:, 0 if subgroup is None else 1 + self._subgroups.index(subgroup)]
+            return np.asarray((highs - lows).max(axis=0))
+        if suffix == "-ratio":
+            return np.asarray((lows / np.maximum(highs, 1e-300)).min(axis=0))
+        return np.asarray(highs.max(axis=0) if metric.better == "lower" else lows.min(axis=0))

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pacbayes._errors import InputError
 from pacbayes._results.audit.claims import Table, joint_table, target_of, targets_of
-from pacbayes._results.audit.targets import Claim, Target, split_suffix
+from pacbayes._results.audit.targets import SPREADS, Claim, Target, split_suffix
 from pacbayes._results.audit.walks import (
     Counts,
     GroupWalk,
@@ -133,11 +133,11 @@ def _lists(requirements: Sequence[Requirement], choice: Choice, columns: int) ->
 
 
 def aim_of(requirements: Sequence[Requirement]) -> tuple[Aim, Requirement]:
-    """Which certified threshold is wanted, as the first requirement that is no gap says."""
+    """Which threshold is wanted, as the first requirement that is no gap or ratio says."""
     for one in requirements:
         if (found := hazard_of(one)) is not None:
             return "highest" if found[1] else "lowest", one
-        if not one.metric.endswith("-gap"):
+        if not one.metric.endswith(SPREADS):
             return "best", one
     return "balanced", requirements[0]
 
@@ -211,6 +211,7 @@ def _bounds(one: Requirement, target: Target, side: Side) -> bool:
         return False
     (stem, suffix), first = split_suffix(one.metric), target.parts[0]
     each = suffix == "-worst" and side == first.guarded_side and first.subgroup is not None
+    each &= one.subgroup in (None, first.column)
     return target.key == (one.metric, one.subgroup) or (each and target.key[0] == stem)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from pacbayes._errors import InputError
 from pacbayes._numerics import Floats, Ints
 from pacbayes._numerics.rounding import float_below
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import SPREADS, split_suffix
 from pacbayes._results.gate import Requirement
 from pacbayes.bounds import _walk as walk
 from pacbayes.bounds._proportions import two_proportions
@@ -34,12 +34,14 @@ _WALKS: dict[tuple[str, str], tuple[Hazard, bool]] = {  # And whether the walk g
     ("precision", "lower"): ("impurity", False),
     ("answered-error", "upper"): ("impurity", False),
     ("specificity", "lower"): ("leak", False),
+    ("fpr", "upper"): ("leak", False),
     ("selection-rate", "upper"): ("volume", False),
     ("npv", "lower"): ("impurity", True),
     ("recall", "lower"): ("leak", True),
+    ("fnr", "upper"): ("leak", True),
     ("selection-rate", "lower"): ("volume", True),
 }
-_WORST_IS_HIGHEST = {"answered-error"}
+_WORST_IS_HIGHEST = {"answered-error", "fpr", "fnr"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,7 @@ def hazard_of(one: Requirement) -> tuple[Hazard, bool] | None:
     """What a walk tests for this requirement and whether it goes up, if any walk serves it."""
     stem, suffix = split_suffix(one.metric)
     guards = (one.side == "upper") == (stem in _WORST_IS_HIGHEST)
-    return None if suffix == "-gap" or (suffix and not guards) else _WALKS.get((stem, one.side))
+    return None if suffix in SPREADS or (suffix and not guards) else _WALKS.get((stem, one.side))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -155,9 +157,10 @@ class Walk:
         return all(self.passes(*one, met) for one in zip(ends[::2], ends[1::2], strict=True))
 
     def _groups(self, one: Requirement) -> Sequence[int]:
-        if one.subgroup is not None:
-            return [1 + self.subgroups.index(one.subgroup)]
-        return range(1, len(self.totals)) if is_about_subgroups(one) else [0]
+        if not split_suffix(one.metric)[1]:
+            return [0 if one.subgroup is None else 1 + self.subgroups.index(one.subgroup)]
+        column = "" if one.subgroup is None else f"{one.subgroup}="
+        return [at for at, name in enumerate(self.subgroups, 1) if name.startswith(column)]
 
     def _test(
         self, hazard: Hazard, limit: float, level: float, first: Ints, last: Ints, sizes: Ints

@@ -10,10 +10,11 @@ from itertools import product
 import numpy as np
 from scipy.stats import multivariate_hypergeom
 
+import pacbayes as pb
 from pacbayes._claims.summaries import Histogram
-from pacbayes._numerics import Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes._results.evidence import FiniteEvidence
-from validity.checks import Check, Outcome
+from validity.checks import Check, Outcome, simulated
 from validity.limits import Limit
 
 _DELTA = 0.1
@@ -35,6 +36,19 @@ def checks() -> Iterator[Check]:
     for law, levels, size in (("scores of 0 and 1", SCORES, 60), ("a change", CHANGES, 12)):
         measure = partial(_worst, anytime_misses, levels, size, size)
         yield Check("a finite population, looking again", law, measure, ["finite: anytime"])
+    covers = ["cell: mean, population"]
+    yield simulated("--population", "a score and its change", _trial, runs=24, covers=covers)
+
+
+def _trial(rng: np.random.Generator, delta: float) -> dict[str, Bools]:
+    """The public functions, on 200 of 300 questions."""
+    old = np.arange(300) < 200
+    new = old ^ (np.arange(300) % 7 == 0)
+    rows, options = rng.permutation(300)[:200], {"population": 300, "delta": delta}
+    one = pb.certify(new[rows], loss_range=(0, 1), **options)
+    two = pb.compare(new[rows], old[rows], score_range=(0, 1), **options)
+    change = new.mean() - old.mean()
+    return {"certify": Limit.of(one).misses(new.mean()), "compare": Limit.of(two).misses(change)}
 
 
 def _worst(

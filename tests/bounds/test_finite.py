@@ -124,7 +124,7 @@ def test_looking_again_breaks_the_exact_bound_and_not_the_anytime_one():
 def test_320_of_400_from_500_certify_392_and_verify():
     evidence = evidence_of(SCORES, (320, 80), 500)
     certificate = issue(evidence, Scope(range=(0, 1), side="lower"), delta=0.05)
-    assert certificate.bound == pytest.approx(392 / 500, abs=1e-15)
+    assert certificate.bound == 392 / 500
     assert evidence.prove("auto", 0.05).bound.exact == Fraction(108, 500)
     assert "at random, without replacement" in certificate.assumptions.declared[0]
     assert not disagreements(pb.Certificate.from_json(certificate.to_json()))

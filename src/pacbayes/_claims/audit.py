@@ -13,6 +13,7 @@ from pacbayes._claims.calibration import calibration_figures, reliability
 from pacbayes._claims.counted import Counted, evidence_of
 from pacbayes._claims.measures import spellings, stems_of
 from pacbayes._claims.observe import SIDES, Measure, columns_for
+from pacbayes._claims.population import evidence_about
 from pacbayes._claims.supported import kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Part
 from pacbayes._data.labels import natural
@@ -161,7 +162,7 @@ def figures_of(
         if measure.parts:
             figures |= _blend(measure, part, spec, method)
         elif measure.is_mean:
-            figures |= _mean(measure, part, spec, 0 if gated else _MOST_LEVELS)
+            figures |= _mean(measure, part, spec, 0 if gated or spec.population else _MOST_LEVELS)
         elif metric.summary == "calibration":
             figures |= calibration_figures(measure, Rows.joined(part.kept), spec)
         else:
@@ -251,6 +252,8 @@ def _observed(sides: dict[str, Any], measure: Measure, part: Part) -> float | No
 
 def _mean(measure: Measure, part: Part, spec: Spec, most_levels: int) -> dict[str, Any]:
     sides = {_STORED[s]: evidence_of(part, measure.name, s, spec, most_levels) for s in SIDES}
+    if spec.job == "audit":  # A comparison takes only the observed values from here.
+        sides = {s: evidence_about(sides[s], spec, change=bool(measure.contrast)) for s in sides}
     n = getattr(sides["above"], "n", part.n if sides["above"] else 0)
     return {"n": n, "observed": _observed(sides, measure, part), **sides}
 

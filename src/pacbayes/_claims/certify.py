@@ -8,6 +8,7 @@ import numpy as np
 
 from pacbayes._claims.audit import measurements_of
 from pacbayes._claims.counted import Counted, evidence_of
+from pacbayes._claims.population import evidence_about
 from pacbayes._claims.requirements import failing_one_bound, of_one_bound
 from pacbayes._claims.supported import DESIGNS, design_of, method_for
 from pacbayes._data.spec import Spec
@@ -28,7 +29,7 @@ def certificate_of(counted: Counted) -> Certificate:
     several, change = len(measures) > 1, bool(measures[0].contrast)
     candidates = [
         replace(
-            evidence_of(whole, measure.name, spec.side, spec),
+            evidence_about(evidence_of(whole, measure.name, spec.side, spec), spec, change=change),
             candidates=len(measures),
             winner=at,
             complexity=spec.complexity,
@@ -56,6 +57,7 @@ def certificate_of(counted: Counted) -> Certificate:
     remarks = counted.remarks("any of the models" if several or change else "the model")
     if change:
         reverse = evidence_of(whole, measures[0].name, other_side(spec.side), spec)
+        reverse = evidence_about(reverse, spec, change=True)
         remarks |= {"reverse": reverse, "declared": [*remarks["declared"], _ORDER_FIXED]}
     certificate = issue(
         evidence,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pacbayes._claims.observe import Measure
+from pacbayes._claims.population import worded
 from pacbayes._claims.summaries import Histogram, policy_evidence
 from pacbayes._claims.tally import WEIGHTS, Part, Tally, judged_pairs
 from pacbayes._data.labels import combinations
@@ -47,7 +48,7 @@ class Counted:
         asides = [*self._design_asides(), *subject.asides]
         if subject.questions and spec.groups and spec.max_group_size is None:
             asides.append("groups weigh equally")
-        return Population(
+        population = Population(
             population="groups" if spec.groups else "rows",
             clipped=whole.clipped / whole.rows if self._may_clip else None,
             # A gap in a judge's column leaves the labels, and so the claim, as they are.
@@ -62,7 +63,8 @@ class Counted:
             max_weight=spec.max_weight,
             max_group_size=spec.max_group_size,
             asides=tuple(asides),
-        ).assuming(self.warnings)
+        )
+        return worded(population, spec, whole.attempts).assuming(self.warnings)
 
     def observation(self, part: Part) -> str:
         """One new observation in an evaluator's words, or nothing if it is a plain row."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._claims import requirements
+from pacbayes._claims import population, requirements
 from pacbayes._claims.audit import audit_of
 from pacbayes._claims.certify import certificate_of
 from pacbayes._claims.counted import Counted, design_signs
@@ -80,6 +80,7 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
     """The resolved spec, the words for its values, what it measures, and the remarks so far."""
     check_options(source.spec)
     (spec, remarks), subject = with_kind(source), source.subject
+    subject = population.checked_subject(spec, subject)
     models = len(subject.models) if spec.kind == "values" or spec.loss else 1 + bool(spec.baseline)
     if spec.is_paired and models != 2:
         raise InputError("A comparison needs two models, each with one value for each row.")

@@ -33,6 +33,7 @@ DESIGNS = {
     "weighted prevalence": "a prevalence with groups or weights",
     "policy": "a policy's logged decisions",
     "judge": "a judge",
+    "population": "a finite population",
 }
 KINDS = {
     "mean": "a mean over all rows",
@@ -66,6 +67,9 @@ _APART = Unsupported("Audit each model on its own.")
 _BY_BRIER = Unsupported("Ask for brier-change, or audit each model on its own.")
 _BY_ROW = Unsupported("Ask for mae-wins, or for the change in within@X.")
 
+# The last column of the table, for any other kind and for a mean.
+_FINITE = Unsupported("Only a mean over all rows has one. Leave out --population."), "finite"
+
 # fmt: off
 _TABLE = {
     #              rows, groups, weights, strata, prevalence, weighted prevalence, policy, judge
@@ -96,7 +100,7 @@ _TABLE = {
 SUPPORTED: Mapping[tuple[str, str], str] = {
     (kind, design): method
     for kind, methods in _TABLE.items()
-    for design, method in zip(DESIGNS, methods, strict=True)
+    for design, method in zip(DESIGNS, (*methods, _FINITE[kind == "mean"]), strict=True)
 }
 
 # Options that need one of some others, and options that rule others out.
@@ -112,6 +116,7 @@ _RULES_OUT = {
     "policy": ("max_weight", "max_group_size", "strata", "judge", "attempts"),
     "judge": ("weights", "max_group_size", "strata", "target"),
     "choose_threshold": ("baseline", "fail_if", "min_rows"),
+    "population": ("groups", "weights", "strata", "judge", "prevalence", "by"),
     "strata": ("weights", "max_group_size", "prevalence"),
 }
 
@@ -120,6 +125,7 @@ def design_of(spec: Spec) -> str:
     """The name of the spec's design among `DESIGNS`."""
     weighted = spec.weights is not None or spec.max_group_size is not None
     tests = {
+        "population": spec.population,
         "judge": spec.judge,
         "policy": spec.policy,
         "strata": spec.strata,
@@ -165,6 +171,8 @@ def check_options(spec: Spec) -> None:
         check_above(spec.max_weight, "max_weight", 0.0)
     if spec.max_group_size is not None:
         check_count(spec.max_group_size, "max_group_size")
+    if spec.population is not None:
+        check_count(spec.population, "population")
     if spec.min_rows is not None:
         check_count(spec.min_rows, "min_rows")
     if spec.prevalence is not None:

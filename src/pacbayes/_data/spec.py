@@ -178,6 +178,9 @@ class Spec:
     prevalence: float | None = _option(
         None, "--prevalence P", "audit", SAMPLE,
         "The real share of the positive class, if the classes were sampled on purpose.")
+    population: int | None = _option(
+        None, "--population N", f"{_MEANS} audit", SAMPLE,
+        "The rows are a random part of a benchmark of N questions, and the claim is about those.")
     attempts: str | None = _of_files(
         None, "--attempts NAME", _TABLES, SAMPLE,
         "One value from a question's attempts: mean, pass@K, all-of-K, max... By default, as a "

@@ -233,7 +233,7 @@ def in_the_pair(models: Labels, spec: Spec) -> Bools:
     return models.among([*spec.models, *spec.baseline])
 
 
-def ordered(models: Labels, spec: Spec) -> Labels:
+def ordered(models: Labels, spec: Spec, hint: str = "") -> Labels:
     """For a comparison, the model and then its baseline. Of two in one path, the user says which.
 
     Their order there follows names or dates, so a guess would often turn a fall into a gain.
@@ -253,6 +253,7 @@ def ordered(models: Labels, spec: Spec) -> Labels:
             f"It is unclear which of {listing(names)} is the new model. Name the one that it is "
             f"compared with, as in --baseline {names[0]!r}"
             + (", and the new one with --model." if len(names) > 2 else ".")
+            + f" {hint}".rstrip()
         )
     return Labels(1 - models.codes, models.names[::-1]) if spec.baseline[0] == names[0] else models
 

@@ -56,6 +56,7 @@ class Subject:
     pooled: bool = False
     needed: str = ""
     tasks: str | None = None
+    benchmark: int | None = None  # The number of all its questions, where logs record that.
     asides: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()

@@ -125,6 +125,7 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         spec.value_columns,
         spec.attempts,
         candidates=spec.job != "leaderboard",
+        population=spec.population,
     )
     if not len(table := logs.table):
         raise nothing_selected(spec.where, sides[0][0])
@@ -161,7 +162,7 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         choice = " or ".join(map(repr, logs.names))
         subject = replace(subject, quantity=f"{'loss' if losses else 'score'} ({choice})")
     asked = Asked(
-        model=layout.ordered(models, spec),
+        model=layout.ordered(models, spec, logs.configurations),
         question=layout.numbered(table, spec.on) if spec.on else logs.question,
         task=logs.task.codes,
         unit=logs.unit,
@@ -169,7 +170,9 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         rules=logs.rules,
     )
     asides = () if spec.filter is None else (f"under the filter {spec.filter!r}",)
-    subject = replace(subject, questions=True, asides=asides, wanted=logs.names)
+    subject = replace(
+        subject, questions=True, asides=asides, wanted=logs.names, benchmark=logs.benchmark
+    )
     return spec, _of_questions(subject, asked, spec), Chunk(table, asked=asked)
 
 

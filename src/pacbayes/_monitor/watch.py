@@ -87,6 +87,11 @@ def watches_of(result: Result, *, regrouped: bool = False) -> tuple[list[Watch],
     ``regrouped`` says that the monitor takes rows together which the result did not.
     """
     limits: list[Watch | Unwatched]
+    if result._is_finite:
+        raise InputError(
+            "This result is about one benchmark, and says nothing of new rows. Issue it again "
+            "without --population."
+        )
     if isinstance(result, Certificate):
         limits = list(_of_certificate(result))
     elif isinstance(result, Audit):

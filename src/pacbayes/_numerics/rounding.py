@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -64,6 +64,21 @@ def float_above(exact: Fraction) -> float:
 def float_below(exact: Fraction) -> float:
     """The greatest float that is not above ``exact``."""
     return 0.0 - float_above(-exact)
+
+
+class Counting(float):
+    """A bound that is a count over a size, rounded up. ``exact`` is the fraction itself.
+
+    In a user's units it is the float nearest to that, so that 400 of 500 meet a limit of 0.8.
+    """
+
+    exact: Fraction
+
+    @classmethod
+    def of(cls, count: int, size: int) -> Self:
+        bound = cls(float_above(Fraction(count, size)))
+        bound.exact = Fraction(count, size)
+        return bound
 
 
 def root_up(value: float) -> float:

@@ -97,7 +97,7 @@ def _forecasts(certificate: Certificate) -> list[tuple[str, str]]:
     scope, empirical = certificate.scope, certificate.empirical
     rows = [(f"{certificate.n:,} (now)", scope.digits(certificate.bound, empirical))]
     for factor in _FACTORS:
-        if certificate.n * factor <= 2**53:
+        if certificate.n * factor <= getattr(certificate.evidence, "size", 2**53):
             loss = certificate.evidence.forecast(certificate.method, certificate.delta, factor)
             bound = scope.bound(loss)
             rows.append((f"{certificate.n * factor:,}", scope.digits(bound, empirical)))

@@ -12,7 +12,7 @@ from pacbayes._errors import InputError
 from pacbayes._metrics.metric import TRANSFORMS, Contrast, Transform
 from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_count, check_inside_unit
-from pacbayes._numerics.rounding import float_above, float_below, round_down, round_up
+from pacbayes._numerics.rounding import Counting, float_above, float_below, round_down, round_up
 from pacbayes._results.budget import take
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.lists import Listing
@@ -159,6 +159,9 @@ class Measurement:
         if evidence is None:
             return self.ends[side == "upper"]
         bound = evidence.prove(self.method, delta).bound
+        if isinstance(bound, Counting) and self.transform == "none":
+            best, worst = map(Fraction, self.range if side == "upper" else self.range[::-1])
+            return float(best + bound.exact * (worst - best))
         return self.in_units(bound if side == "upper" else 1 - Fraction(bound), side)
 
     def in_units(self, scaled: float | Fraction, side: Side) -> float:

@@ -76,6 +76,11 @@ class Result(ABC):
         }
 
     @property
+    def _is_finite(self) -> bool:
+        """Whether its claims are about a finite population, and not about new data."""
+        return any(premise.code == "random-part" for premise in self.assumptions.declared)
+
+    @property
     @abstractmethod
     def _population(self) -> Population:
         """The new data that its claims are about."""

@@ -14,7 +14,14 @@ from typing import Literal, Self
 from pacbayes._errors import InputError
 from pacbayes._numerics import Side as Side
 from pacbayes._numerics.checks import check_range
-from pacbayes._numerics.rounding import digits_down, digits_up, float_above, float_below, root_up
+from pacbayes._numerics.rounding import (
+    Counting,
+    digits_down,
+    digits_up,
+    float_above,
+    float_below,
+    root_up,
+)
 from pacbayes._remarks import Sign
 
 
@@ -133,9 +140,11 @@ class Scope(Population):
 
     def bound(self, scaled: float) -> float:
         """An upper bound on [0, 1] in the user's units, rounded outward."""
+        if isinstance(scaled, Counting):
+            return float(self._exact(scaled.exact))
         return (float_above if self.side == "upper" else float_below)(self._exact(scaled))
 
-    def _exact(self, scaled: float) -> Fraction:
+    def _exact(self, scaled: float | Fraction) -> Fraction:
         best, worst = map(Fraction, self.range if self.side == "upper" else self.range[::-1])
         return best + Fraction(scaled) * (worst - best)
 

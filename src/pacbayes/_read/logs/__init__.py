@@ -38,6 +38,7 @@ _INCIDENTAL = re.compile(
     r"|api_?key|auth|base_?url|headers|memory).*|limit|token|trust_remote_code|parallelize|epochs"
     r"|max_(samples|eval_instances)|num_(train_)?trials|eval_splits|num_blocks|block_size"
 )
+HASHED = re.compile(r"=[0-9a-f]{8}[,)]")  # A long setting, in a model's name.
 _LETTERED = re.compile(r"(?m)^\(?[A-J][).:] *(.*)$")
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import commonpath
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from pacbayes._data.attempts import MEAN, Reducer
 from pacbayes._data.labels import Labels
 from pacbayes._errors import InputError
 from pacbayes._numerics import Bools, Ints
-from pacbayes._read.logs import Log, Meaning
+from pacbayes._read.logs import HASHED, Log, Meaning, sampling
 from pacbayes._read.logs.identity import LOG, names_of, same_questions
 from pacbayes._read.names import Names, fold, listing
 from pacbayes._read.source import Source
@@ -37,31 +37,11 @@ _UNKNOWN_MODELS = Sign(
     "summary, or each model's logs in a folder of its own.",
     "the logs in each folder are of one model",
 )
-_DRAW_AT_RANDOM = (
-    "Draw one, with Inspect's --sample-shuffle, lm-eval's --samples or promptfoo's --filter-sample."
-)
-_DRAWN_BY_TASK = Sign(
-    "drawn-by-task",
-    "These logs have several tasks, and a tool takes its samples from each on its own, which is no "
-    "random part of them all. Certify one task, with --where 'task==NAME'.",
-    "the questions were drawn at random from all the tasks together",
-)
 _UNNAMED = Remark(
     "unnamed-model",
     "A log does not name its model, and no summary beside it does. A summary also says which way "
     "a score is better, and whether it is a mean.",
 )
-
-
-class Benchmark(NamedTuple):
-    """What logs say of the benchmark that their questions are a part of.
-
-    ``size`` counts its questions, if every log records that. ``not_random`` stops a claim about
-    all of them, where the questions that ran are no random draw from them.
-    """
-
-    size: int | None = None
-    not_random: Sign | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +67,8 @@ class Attempts:
     rule: Ints  # The place in ``rules`` of the row's reducer.
     rules: tuple[Reducer, ...]
     planned: Bools  # True for a sample that was planned and never ran.
-    benchmark: Benchmark
+    benchmark: int | None = None  # How many questions their data sets have, if every log says.
+    configurations: str = ""  # A sentence that tells apart the models whose names have a hash.
 
 
 def join_logs(
@@ -97,13 +78,14 @@ def join_logs(
     attempts: str | None,
     *,
     candidates: bool,
+    population: int | None = None,
 ) -> Attempts:
     """Join logs. Retries and copies are sought within each side, and questions across all.
 
     ``keep`` selects rows before any score is chosen. Each log then gives the first of the
     ``wanted`` columns that it has, or its only score if none is wanted. With ``candidates``, all
     the wanted columns are taken if every log has them. ``attempts`` names a reducer that replaces
-    those of the logs.
+    those of the logs. With a ``population`` the samples must be a random part of so many.
     """
     current = [_without_retried(given) for given in sides]
     logs, remarks = [table for given in current for table in given], list[Remark]()
@@ -134,7 +116,7 @@ def join_logs(
     model, task, logs = _labels(frame["model"]), _labels(tasks), [logs[at] for at in used]
     if not logs:
         empty = (whole.take(rows), (), (), None, False, None, None, side, model, False)
-        return Attempts(*empty, side, task, side, side, (), side > 0, Benchmark())
+        return Attempts(*empty, side, task, side, side, (), side > 0)
 
     chosen = _chosen(logs, wanted, candidates)
     names = tuple(dict.fromkeys(name for columns in chosen for name in columns))
@@ -148,12 +130,19 @@ def join_logs(
     rules = tuple(sorted(set(reducers), key=repr))
     rule, is_own = np.array([rules.index(reducer) for reducer in reducers])[log], np.array(own)[log]
     question, signs = same_questions(frame.with_columns(pl.Series(LOG, log)))
-    groups, strata = _declared([meaning for _, meaning in meanings], remarks)
+    groups, strata = _declared([meaning for _, meaning in meanings], remarks, population)
+    if population is not None:  # Related questions are then as good as any others.
+        question, signs = sampling.items(frame["sample"], task.codes, log, question), []
     remarks += [sign for sign in signs if sign.remedy != ("--groups", strata)]
     remarks += [meaning.sign for _, meaning in meanings if meaning.sign]
     # A log's own reducer takes one sample's epochs; any other, all the attempts at a question.
     sample = is_own * (1 + _numbered(log, _labels(frame["sample"]).codes))
-    benchmark = _benchmark(logs, set(frame["task"].unique()), remarks)
+    extents = sampling.extents_of(
+        [*map(_log, logs)], frame.select(shown=tasks, log=log, task="task")
+    )
+    remarks += sampling.remarks_on(extents, population, question.max() + 1)
+    if configurations := _configurations(logs, model, log):
+        remarks.append(Remark("configurations", configurations))
     return Attempts(
         table=_table(frame, logs, places, remarks),
         scores=scores,
@@ -171,29 +160,17 @@ def join_logs(
         rule=rule,
         rules=rules,
         planned=~frame["ran"].to_numpy(),
-        benchmark=benchmark,
+        benchmark=sampling.size_of(extents),
+        configurations=configurations,
     )
 
 
-def _benchmark(logs: Sequence[Table], tasks: set[str], remarks: list[Remark]) -> Benchmark:
-    """That of these tasks. A run that took only the first questions also gets a note.
-
-    lm-eval, Inspect and promptfoo take the first unless told otherwise. HELM and lighteval always
-    shuffle, and record no size. Every tool draws from each task on its own.
-    """
-    extents = [item for table in logs for item in _log(table).extents.items() if item[0] in tasks]
-    sizes = {task: extent.size for task, extent in extents if isinstance(extent.size, int)}
-    size = sum(sizes.values()) if len(sizes) == len(tasks) else None
-    parts = [extent for task, extent in extents if extent.scored < sizes.get(task, np.inf)]
-    if first := next((extent for extent in parts if extent.in_order), None):
-        of = f" of {first.size:,}" if first.size else ""
-        text = f"The run took the first {first.scored:,}{of} samples"
-        if first.size:
-            rest = "They stand for the rest only if the data set is in random order."
-            remarks.append(Remark("limited", f"{text}. {rest}"))
-        text += f", in the data set's own order, and no random part of it. {_DRAW_AT_RANDOM}"
-        return Benchmark(size, Sign("first-questions", text, "the data set is in random order"))
-    return Benchmark(size, _DRAWN_BY_TASK if len(tasks) > 1 and (parts or not size) else None)
+def _configurations(logs: Sequence[Table], model: Labels, log: Ints) -> str:
+    """When each model ran whose name has a hash, which alone would not tell a user who is who."""
+    firsts = zip(model.names, log[np.unique(model.codes, return_index=True)[1]], strict=True)
+    started = {name: _log(logs[at]).started for name, at in firsts if HASHED.search(name)}
+    known = [f"{name!r} ran at {time[:19]}" for name, time in started.items() if time[:4].isdigit()]
+    return f"A hash stands for a long setting: {'; '.join(known)}." if known else ""
 
 
 def _log(table: Table) -> Log:
@@ -330,9 +307,12 @@ def _with_scores(
     return frame, tuple(scores)
 
 
-def _declared(meanings: Sequence[Meaning], remarks: list[Remark]) -> tuple[str | None, str | None]:
+def _declared(
+    meanings: Sequence[Meaning], remarks: list[Remark], population: int | None
+) -> tuple[str | None, str | None]:
     """The groups and the strata that all the logs declare."""
     groups, strata = {m.groups for m in meanings}, {m.strata for m in meanings}
+    groups = groups if population is None else {None}  # Clusters matter only for new questions.
     if len(groups) > 1:
         column = min(filter(None, groups))
         text = (

@@ -272,7 +272,7 @@ def _judged(audit: "Audit", one: Requirement) -> str:
             "That misses the limit by more than chance explains."
         )
     forecast = "These rows give no hint of how many more would settle it."
-    if one.rows_needed is not None and claim.observed is not None:
+    if one.rows_needed is not None and claim.observed is not None and not audit._is_finite:
         outcome = "meet" if one.admits(claim.observed) else "refute"
         forecast = (
             f"About {one.rows_needed:,} {audit.population.noun} like these would {outcome} it."

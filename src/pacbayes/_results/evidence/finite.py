@@ -2,30 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Literal, Self
 
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_count
-from pacbayes._numerics.rounding import float_above, round_down, round_up
+from pacbayes._numerics.rounding import Counting, round_down, round_up
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding
 from pacbayes._results.evidence.base import Picked
 from pacbayes._results.evidence.sample import SampleEvidence
 from pacbayes._results.records import Profile
 from pacbayes.bounds._finite import finite_betting, greatest_excess, most_errors
-
-
-class Counting(float):
-    """A bound that is a count over a size, rounded up. ``exact`` is the fraction itself."""
-
-    exact: Fraction
-
-    @classmethod
-    def of(cls, count: int, size: int) -> Self:
-        bound = cls(float_above(Fraction(count, size)))
-        bound.exact = Fraction(count, size)
-        return bound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +104,8 @@ class FiniteEvidence(Picked):
         order = ", and run in a random order" if method == "anytime" else ""
         text = (
             f"The {counted} were drawn at random, without replacement, from all {self.size:,}"
-            f"{order}. The claim is about those, and says nothing of new {counted}."
+            f"{order}. The claim is about the mean that finishing this run would give, and says "
+            f"nothing of new {counted}."
         )
         return [Remark("random-part", text)]
 

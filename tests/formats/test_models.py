@@ -57,9 +57,26 @@ def test_the_quantile_of_a_forest_is_numpys(level, trees):
     assert np.array_equal(mean_and_quantile(X[:trees], level)[1], np.quantile(X[:trees], level, 0))
 
 
-@pytest.mark.parametrize("rows_for_top", [1, 10**6])
-def test_a_forest_agrees_even_on_its_thresholds(monkeypatch, rows_for_top):
-    monkeypatch.setattr("pacbayes._learn.parts._ROWS_FOR_TOP", rows_for_top)
+@pytest.fixture(params=[1, 10**6], ids=["by columns", "by walks"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(parts, "_MANY_ROWS", request.param)
+    monkeypatch.setattr(parts, "_SMALL_TREE", 10**6)
+    monkeypatch.setattr(parts, "_WALKS", 5000)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("threshold", [-1e30, -1.5, -0.0, 0.0, 1e-45, 1.5, np.inf])
+def test_a_split_is_exact_around_its_threshold(either_way, threshold, dtype):
+    cut, children = dtype(threshold), np.array([[1, 2], [-1, -1], [-1, -1]])
+    stump = parts.Nodes(children, np.ones(3, int), np.full(3, cut), np.array([[9], [0], [1.0]]))
+    values = np.r_[np.nextafter(cut, dtype([-np.inf, np.inf])), cut, -cut, -1e30, 1e30].astype(
+        dtype
+    )
+    (turns,) = parts.Trees.of([stump]).outputs(np.column_stack([-values, values]))
+    assert np.array_equal(turns[:, 0], values > cut)
+
+
+def test_a_forest_agrees_even_on_its_thresholds(either_way):
     forest = ExtraTreesClassifier(90, max_depth=8, random_state=0).fit(X, RNG.integers(3, size=400))
     edges = np.array([[tree.tree_.threshold[0]] * 3 for tree in forest])
     rows = np.vstack([NEW, edges])
@@ -69,14 +86,14 @@ def test_a_forest_agrees_even_on_its_thresholds(monkeypatch, rows_for_top):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_boosted_classes_agree(classes):
+def test_boosted_classes_agree(either_way, classes):
     booster = HistGradientBoostingClassifier(max_iter=5).fit(X, RNG.integers(classes, size=400))
     saved = reloaded(export._shares(booster))
     assert np.array_equal(saved.predict(NEW), booster.predict_proba(NEW))
 
 
 @pytest.mark.parametrize("y", [X[:, 0] + RNG.normal(size=400), np.ones(400)])
-def test_a_blend_of_every_part_agrees(y):
+def test_a_blend_of_every_part_agrees(either_way, y):
     blend = TreeBlendRegressor(random_state=0).fit(X[:100], y[:100])
     blend.boosters_ = [HistGradientBoostingRegressor(max_iter=5).fit(X, y)]
     blend.weights_ = np.array([0.2, 0.2, 0.6])

@@ -26,8 +26,8 @@ Narrow = NDArray[np.unsignedinteger[Any]]
 
 # Pairs of a tree and a row that descend together. With fewer, threads queue for Python's lock
 # between NumPy's calls; with more, the arrays leave the cache.
-_WALKS = 131_072
-_TOP, _ROWS_FOR_TOP = 5, 8192  # With many rows, the first levels compare whole columns.
+_WALKS, _FEWEST_TREES = 80_000, 32
+_SMALL_TREE, _MANY_ROWS = 128, 2048  # So few nodes compare so many rows as whole columns.
 _STEPS = 4  # Levels to descend before looking for the walks that have ended.
 
 
@@ -41,14 +41,62 @@ class Nodes:
     values: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class _Steps:
-    """`Trees` with an entry for every node. A leaf leads to itself, so a walk needs no branch."""
+class _Walker:
+    """Takes rows down `Trees`, many at a time. A leaf leads to itself, so a walk needs no branch.
 
-    features: Positions
-    thresholds: NDArray[np.floating[Any]]
-    left: Positions
-    leaves: Narrow
+    Looking up is what takes time, so a node is one word. From the top, it holds the left child,
+    the complement of its threshold's rank, and the feature. Adding the rank of a greater value
+    carries into the child, and so turns right.
+    """
+
+    def __init__(self, trees: "Trees") -> None:
+        size, splits = len(trees.splits), np.flatnonzero(trees.splits)
+        self.trees, self.low = trees, int(trees.features.max(initial=0)).bit_length()
+        by_bits = trees.thresholds.dtype == np.float32 and size << self.low < 2**31
+        self.cuts = None if by_bits else np.unique(trees.thresholds)
+        self.high = self.low + (32 if self.cuts is None else len(self.cuts).bit_length())
+        self.words = np.arange(size) << self.high
+        right = (trees.count + 2 * np.arange(len(splits)) + 1) << self.high
+        self.words[splits] = right - self.ranks(trees.thresholds) - 2**self.low + trees.features
+        self.leaves = np.zeros(size, dtype=trees.leaves.dtype)
+        self.leaves[~trees.splits] = trees.leaves
+
+    def ranks(self, values: Columns) -> NDArray[np.int64]:
+        """Whole numbers that compare with the thresholds' as the values do, in their place."""
+        if self.cuts is not None:
+            return np.searchsorted(self.cuts, values) << self.low
+        bits = values.view(np.int32)  # A sign and a magnitude, which need no search.
+        return (np.where(bits < 0, -(bits & 0x7FFFFFFF), bits).astype(np.int64) + 2**31) << self.low
+
+    def descend(self, roots: Positions, ranks: NDArray[np.int64]) -> Narrow:
+        """For each of these trees and each row of `ranks`, the place of its leaf's value."""
+        nodes = roots.repeat(len(ranks))
+        starts = np.tile(np.arange(len(ranks)) * ranks.shape[1], len(roots))
+        walks, reached = np.arange(len(nodes)), np.empty_like(nodes)
+        steps = (len(self.words) // (2 * self.trees.count)).bit_length()  # Down a balanced tree.
+        while len(walks):
+            for _ in range(steps):
+                nodes = self.words.take(nodes, mode="wrap")  # The fastest mode. No index needs it.
+                cells = nodes & (2**self.low - 1)
+                cells += starts
+                nodes += ranks.take(cells, mode="wrap")
+                nodes >>= self.high
+            going, steps = self.trees.splits.take(nodes, mode="wrap"), _STEPS
+            if np.count_nonzero(going) <= 0.75 * len(going):
+                reached[walks] = nodes  # Those that go on are overwritten later.
+                onward = np.flatnonzero(going)
+                walks, nodes, starts = (a.take(onward, mode="wrap") for a in (walks, nodes, starts))
+        return self.leaves.take(reached).reshape(len(roots), -1)
+
+    def compare(self, node: int, columns: Columns) -> Any:
+        """The same below one node, from a comparison of a whole column at each split."""
+        if not self.trees.splits[node]:
+            return self.leaves[node]
+        child = int(self.words[node]) >> self.high
+        split = (child - self.trees.count) // 2
+        left, right = self.compare(child, columns), self.compare(child + 1, columns)
+        turns = columns[self.trees.features[split]] > self.trees.thresholds[split]
+        return left ^ turns * (left ^ right)  # Several times faster than numpy.where.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,67 +134,28 @@ class Trees:
 
     def outputs(self, X: Floats) -> Iterator[Floats]:
         """For one tree after another, a row of ``values`` for each row of ``X``."""
-        columns = np.ascontiguousarray(X.T, dtype=self.thresholds.dtype)
-        if self.features.max(initial=0) >= len(columns):
+        if self.features.max(initial=0) >= X.shape[1]:
             raise ValueError("the trees read more features than there are")
-        starts, together = self._steps.features * len(X), max(_WALKS // len(X), 1)
+        for leaves in self._leaves(X):
+            yield self.values.take(leaves, axis=0)
+
+    def _leaves(self, X: Floats) -> Iterator[Narrow]:
+        walker, dtype = self._walker, self.thresholds.dtype
+        if len(X) >= _MANY_ROWS and len(self.splits) <= _SMALL_TREE * self.count:
+            columns = np.ascontiguousarray(X.T, dtype)
+            for root in range(self.count):
+                yield np.broadcast_to(walker.compare(root, columns), len(X))
+            return
+        ranks = walker.ranks(np.ascontiguousarray(X, dtype))
+        together = max(_WALKS // len(X), _FEWEST_TREES)
         for first in range(0, self.count, together):
             roots = np.arange(first, min(first + together, self.count))
-            if len(X) >= _ROWS_FOR_TOP:
-                nodes = np.concatenate([self._top(root, columns) for root in roots.tolist()])
-            else:
-                nodes = np.repeat(roots, len(X))
-            for reached in self._descend(nodes, columns, starts):
-                yield self.values.take(self._steps.leaves.take(reached), axis=0)
+            blocks = np.array_split(ranks, math.ceil(len(roots) * len(X) / _WALKS))
+            yield from np.hstack([walker.descend(roots, block) for block in blocks])
 
     @cached_property
-    def _steps(self) -> _Steps:
-        size, splits = len(self.splits), np.flatnonzero(self.splits)
-        steps = _Steps(
-            features=np.zeros(size, dtype=np.intp),
-            thresholds=np.full(size, np.inf, dtype=self.thresholds.dtype),
-            left=np.arange(size),
-            leaves=np.zeros(size, dtype=self.leaves.dtype),
-        )
-        steps.features[splits], steps.thresholds[splits] = self.features, self.thresholds
-        steps.left[splits] = self.count + 2 * np.arange(len(splits))
-        steps.leaves[~self.splits] = self.leaves
-        return steps
-
-    def _top(self, root: int, columns: Columns) -> Positions:
-        """The node that each row reaches in ``_TOP`` steps. Its turns are the bits of its path."""
-        steps, rows = self._steps, columns.shape[1]
-        level, paths = [(root, np.ones(rows, dtype=bool))], np.zeros(rows, dtype=np.uint8)
-        for _ in range(_TOP):
-            paths += paths
-            below = []
-            for node, here in level:
-                if self.splits[node]:
-                    right = here & (columns[steps.features[node]] > steps.thresholds[node])
-                    paths += right.view(np.uint8)
-                    below += [(steps.left[node], here ^ right), (steps.left[node] + 1, right)]
-                else:
-                    below += [(node, here), (node, here)]
-            level = below
-        return np.array([node for node, _ in level]).take(paths)
-
-    def _descend(self, nodes: Positions, columns: Columns, starts: Positions) -> Positions:
-        """From a node for each tree and row, to a leaf. ``starts`` locates each node's column."""
-        steps, walks, reached = self._steps, np.arange(len(nodes)), np.empty_like(nodes)
-        rows = np.tile(np.arange(columns.shape[1]), len(nodes) // columns.shape[1])
-        while len(walks):
-            going = self.splits.take(nodes, mode="wrap")  # The fastest mode. No index needs it.
-            if np.count_nonzero(going) <= 0.85 * len(going):
-                reached[walks] = nodes  # Those that go on are overwritten later.
-                onward = np.flatnonzero(going)
-                walks, nodes, rows = walks.take(onward), nodes.take(onward), rows.take(onward)
-            for _ in range(_STEPS):
-                cells = starts.take(nodes, mode="wrap")
-                cells += rows
-                right = columns.take(cells, mode="wrap") > steps.thresholds.take(nodes, mode="wrap")
-                nodes = steps.left.take(nodes, mode="wrap")
-                nodes += right
-        return reached.reshape(-1, columns.shape[1])
+    def _walker(self) -> _Walker:
+        return _Walker(self)
 
 
 def _level_order(trees: Sequence[Nodes]) -> tuple[Positions, Bools]:
@@ -195,7 +204,10 @@ def mean_and_quantile(votes: Floats, level: float) -> list[Floats]:
         block = votes[:, start : start + _BLOCK].T.copy()
         block.sort()
         pairs[start : start + _BLOCK] = block[:, around]
-    return [np.asarray(sum(votes) / len(votes)), np.quantile(pairs, place % 1, axis=1)]
+    (below, above), share = pairs.T, place % 1
+    gap = above - below
+    between = below + gap * share if share < 0.5 else above - gap * (1 - share)
+    return [np.asarray(sum(votes) / len(votes)), between]
 
 
 class Predictor(Protocol):

@@ -253,7 +253,7 @@ class TreeBlendRegressor(RegressorMixin, TreeBlend):  # type: ignore[misc]
         if forest is None:
             return [np.zeros(len(X)), np.zeros(len(X))]
         narrow = X.astype(np.float32)
-        votes = np.array([tree.predict(narrow) for tree in forest.estimators_])
+        votes = np.array([tree.predict(narrow, check_input=False) for tree in forest.estimators_])
         return mean_and_quantile(votes, 0.5 if self.quantile is None else self.quantile)
 
 

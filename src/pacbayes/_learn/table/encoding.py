@@ -40,7 +40,8 @@ class Notation:
         if cells.dtype in (pl.Duration, pl.Time):
             cells = cells.cast(pl.Duration("us")).to_physical()
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-            return cells.cast(pl.Float64).fill_null(float("nan"))
+            floats = cells.cast(pl.Float64)
+            return floats.fill_null(float("nan")) if floats.has_nulls() else floats
         text = cells.cast(pl.String)
         values = numerals.parse(text, Mark(self.decimal))[0]
         if values.has_nulls():
@@ -67,7 +68,8 @@ def shown_notation(table: pl.DataFrame, usual: Notation) -> list[Notation]:
     """Each column's notation: its own, else the decimal mark of the others, else the usual one."""
     samples = [_sample(column) for column in table]
     marks = numerals.decimal_marks([cells.to_list() for cells in samples], None)
-    orders = [dates.shown_order(cells) for cells in samples]
+    dated = (cells.filter(cells.str.contains(r"[-/.].*[-/.]")) for cells in samples)
+    orders = [dates.shown_order(cells) if len(cells) else None for cells in dated]
     return [
         Notation(
             mark.value if mark in (Mark.POINT, Mark.COMMA) else usual.decimal,
@@ -262,7 +264,7 @@ class Encoding:
         """The features that vary. If none does, one of zeros, as learners need at least one."""
         if not self.varies.any():
             return np.zeros((len(blocks[0]), 1))
-        return np.hstack(blocks).compress(self.varies, axis=1)
+        return np.ascontiguousarray(np.vstack([block.T for block in blocks])[self.varies].T)
 
     def in_use(self) -> list[Reading]:
         """The readings of the columns that give a feature."""

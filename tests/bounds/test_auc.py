@@ -78,7 +78,7 @@ def test_the_summary_against_all_pairs(m, n, decimals):
 def test_it_is_just_above_the_best_weights_found_on_all_pairs(m, n, area, decimals):
     x, y = binormal(m, n, area, decimals)
     pairs, summary, reached = moved(x, y), summarise(x, y), []
-    for z1, z2 in np.transpose(auc._region(m, n, 0.05))[3::8]:
+    for z1, z2 in np.transpose(auc.region(m, n, 0.05))[3::8]:
         second = np.full(n, 1 / n)
         for _ in range(2):
             first = best_weights(pairs @ second, z1)
@@ -93,7 +93,7 @@ def test_with_a_small_class_it_is_above_gaffkes_bound_under_the_best_weights(m, 
     x, y = binormal(m, n, 0.8)
     pairs, reached = inversions(x, y), []
     pairs[:, 0] = 1
-    for z1, z2 in np.transpose(auc._region(m, n, 0.05))[::2]:
+    for z1, z2 in np.transpose(auc.region(m, n, 0.05))[::2]:
         losses = np.minimum(pairs @ best_weights(pairs.mean(axis=0), z2), 1)
         reached.append(bounds.gaffke(losses, special.ndtr(-z1)))
     found = bound(x, y)
@@ -103,7 +103,7 @@ def test_with_a_small_class_it_is_above_gaffkes_bound_under_the_best_weights(m, 
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (5, 10**7), (300, 300), (10**4, 10**9)])
 @pytest.mark.parametrize("delta", [0.99, 0.05, 1e-9, 1e-300])
 def test_the_region_has_its_chance(m, n, delta):
-    first, second = auc._region(m, n, delta)
+    first, second = auc.region(m, n, delta)
     assert np.all(np.diff(first) <= 0) and np.all(np.diff(second) >= 0)
     assert min(first[-1], second[0]) >= 0
     assert _proportions.chance_outside(first, second) <= delta
@@ -143,7 +143,7 @@ def test_exact_coverage_with_rare_inversions(case):
 
 
 def test_coverage_fails_if_the_larger_class_is_taken_as_known(monkeypatch):
-    monkeypatch.setattr(auc, "_region", lambda m, n, delta: (-special.ndtri([delta]), np.zeros(1)))
+    monkeypatch.setattr(auc, "region", lambda m, n, delta: (-special.ndtri([delta]), np.zeros(1)))
     assert exact_miss_rate(400, 900, 0.002, 0.1, delta=0.2) > 0.25
 
 

@@ -65,7 +65,7 @@ def summarise(positive_scores: Floats, negative_scores: Floats) -> Summary:
     x, y = np.sort(positive_scores), np.sort(negative_scores)
     m, n = x.size, y.size
     if not m or not n:
-        return Summary(_placements(np.ones(m)), _placements(np.ones(n)), 0, 0.0)
+        return Summary(placements_of(np.ones(m)), placements_of(np.ones(n)), 0, 0.0)
     below, up_to = np.searchsorted(y, x, "left"), np.searchsorted(y, x, "right")
     half_inversions = 2 * m * n - int(below.sum() + up_to.sum())
     beaten = np.bincount(below[:-1], minlength=n + 1) + np.bincount(up_to[:-1], minlength=n + 1)
@@ -73,7 +73,7 @@ def summarise(positive_scores: Floats, negative_scores: Floats) -> Summary:
     below, up_to = np.maximum(below, 1), np.maximum(up_to, 1)  # The lowest negative moves up.
     a = (2 * n + 2 - below - up_to)[::-1] / (2 * n)
     interaction = _interaction(a, b, ties=int(np.sum(up_to[:-1] - below[:-1])))
-    return Summary(_placements(a), _placements(b), half_inversions, interaction)
+    return Summary(placements_of(a), placements_of(b), half_inversions, interaction)
 
 
 def _interaction(a: Floats, b: Floats, ties: int) -> float:
@@ -83,7 +83,7 @@ def _interaction(a: Floats, b: Floats, ties: int) -> float:
     return (math.ceil(float(variance - a.var() - b.var()) / _ROUNDOFF) + 1) * _ROUNDOFF
 
 
-def _placements(shares: Floats) -> Placements:
+def placements_of(shares: Floats) -> Placements:
     firsts = np.flatnonzero(np.diff(shares, prepend=-1.0))
     values, counts = shares[firsts], np.diff(firsts, append=shares.size).astype(np.float64)
     if values.size <= MOST_VALUES:
@@ -124,15 +124,15 @@ def auc_bound(summary: Summary, delta: float) -> float:
 
 def _two_stage(small: Placements, large: Placements, interaction: float, delta: float) -> float:
     m, n = small.size, large.size
-    z1, z2 = _region(m, n, delta)
-    linear = _reweighted_mean(small, z1) + _reweighted_mean(large, z2) - _moved(small)[2]
+    z1, z2 = region(m, n, delta)
+    linear = reweighted_mean(small, z1) + reweighted_mean(large, z2) - _moved(small)[2]
     limits = np.minimum(linear + _cross_term(interaction, m, n, z1, z2), 1.0)
     bound = _sharpened(small, n, z1, z2, limits) if m <= MOST_VALUES else float(limits.max())
     return min(bound + _ROUNDOFF, 1.0)
 
 
 @lru_cache(maxsize=64)
-def _region(m: int, n: int, delta: float) -> Corners:
+def region(m: int, n: int, delta: float) -> Corners:
     """Corners for the scores of the smaller and the larger class, on a circle.
 
     Its centre lies opposite the direction that matters when both classes' placements vary alike.
@@ -159,7 +159,7 @@ def _moved(side: Placements) -> tuple[Floats, Floats, float]:
     return values, shares / side.size, float(shares @ values) / side.size
 
 
-def _reweighted_mean(side: Placements, z: Floats) -> Floats:
+def reweighted_mean(side: Placements, z: Floats) -> Floats:
     """For each z, a bound on the mean under weights w with -sum ln(n w_i) <= z^2 / 2.
 
     Every pole p > 1 gives one, p - exp(mean ln(p - value) - z^2/(2n)), by the AM-GM inequality.

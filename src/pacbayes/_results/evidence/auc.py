@@ -1,7 +1,8 @@
 """How a scorer ranks two classes, for a bound on 1 - AUC."""
 
 import math
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -21,8 +22,8 @@ _TOLERANCE = 1e-11
 class RankedClass:
     """``counts[i]`` of a class's rows are inverted with the share ``values[i]`` of the other class.
 
-    The other class's best row counts as inverted with all. A count is fractional where rows were
-    split between two neighbouring values, so as to keep their mean.
+    A count is fractional where rows were split between two neighbouring values, so as to keep
+    their mean.
     """
 
     n: int
@@ -33,6 +34,15 @@ class RankedClass:
     def of(cls, side: Placements) -> Self:
         values, counts = tuple(side.values.tolist()), tuple(side.counts.tolist())
         return cls(n=side.size, values=values, counts=counts)
+
+    @property
+    def mean(self) -> float:
+        return min(math.fsum(np.multiply(self.values, self.counts)) / self.n, 1.0)
+
+    def mirrored(self) -> Self:
+        """The class with 1 less each value."""
+        values = tuple(1 - value for value in reversed(self.values))
+        return replace(self, values=values, counts=self.counts[::-1])
 
     def checked(self) -> Placements:
         n = float(check_count(self.n, "a class's size", 0))
@@ -47,12 +57,46 @@ class RankedClass:
         return Placements(self.n, values, counts)
 
 
+class TwoClasses(Evidence):
+    """Evidence from a sample of each of two classes, whose observed loss is ``mean``."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> tuple[int, int]:
+        """The numbers of positives and of negatives."""
+
+    @abstractmethod
+    def bound(self, delta: float) -> float:
+        """The bound on the loss. It refuses fields that cannot belong together."""
+
+    @property
+    def n(self) -> int:
+        return sum(self.sizes)
+
+    def account(self, method: str, delta: float) -> Finding:
+        share = take("sampling of the rows", delta)
+        bound, mean = self.bound(share.each), self.mean  # type: ignore[attr-defined]
+        return Finding(method=method, bound=bound, empirical=mean, n=self.n, shares=(share,))
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        independent = Remark(
+            "independent-in-classes",
+            f"The {counted} are independent, and those of each class are drawn from the source "
+            f"that its new {counted} will come from. The balance of the classes does not matter.",
+        )
+        return [independent, GAFFKE]
+
+    def facts(self) -> list[tuple[str, str]]:
+        return [("Class sizes", f"{self.sizes[0]:,} and {self.sizes[1]:,}")]
+
+
 @dataclass(frozen=True, kw_only=True)
-class AucEvidence(Evidence):
+class AucEvidence(TwoClasses):
     """The loss is 1 - AUC: the chance that a negative outscores a positive, a tie counting a half.
 
     ``half_inversions`` is two for each inverted pair and one for each tie. ``interaction`` is the
     variance over pairs that the rows' own shares leave unexplained. With no pairs the loss is 1.
+    In each class's values, the other class's best row counts as inverted with all.
     """
 
     METHODS = ("reweighting",)
@@ -78,19 +122,15 @@ class AucEvidence(Evidence):
         )
 
     @property
-    def n(self) -> int:
-        return self.positives.n + self.negatives.n
+    def sizes(self) -> tuple[int, int]:
+        return self.positives.n, self.negatives.n
 
     @property
     def mean(self) -> float:
         return self._summary().loss
 
-    def account(self, method: str, delta: float) -> Finding:
-        summary, share = self._summary(), take("sampling of the rows", delta)
-        bound = auc_bound(summary, share.each)
-        return Finding(
-            method=method, bound=bound, empirical=summary.loss, n=self.n, shares=(share,)
-        )
+    def bound(self, delta: float) -> float:
+        return auc_bound(self._summary(), delta)
 
     def _summary(self) -> Summary:
         first, second = self.positives.checked(), self.negatives.checked()
@@ -104,14 +144,3 @@ class AucEvidence(Evidence):
             if not -_TOLERANCE <= most - summary.loss <= 1 / pairs + _TOLERANCE:
                 raise InputError("The number of inversions does not agree with the classes.")
         return summary
-
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        independent = Remark(
-            "independent-in-classes",
-            f"The {counted} are independent, and those of each class are drawn from the source "
-            f"that its new {counted} will come from. The balance of the classes does not matter.",
-        )
-        return [independent, GAFFKE]
-
-    def facts(self) -> list[tuple[str, str]]:
-        return [("Class sizes", f"{self.positives.n:,} and {self.negatives.n:,}")]

@@ -1,0 +1,146 @@
+"""What is read off a scorer's curves: recall at a false positive rate, KS, and average precision.
+
+For the ``side`` "upper" the loss is the metric, and for "lower" it is 1 less the metric. ``mean`` is
+the observed loss. No score is kept, only counts.
+"""
+
+import math
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal, Self
+
+import numpy as np
+
+from pacbayes._errors import InputError
+from pacbayes._numerics import Floats, Ints, Side
+from pacbayes._numerics.checks import check_between, check_count, check_inside_unit
+from pacbayes._remarks import Remark
+from pacbayes._results.evidence.auc import TwoClasses
+from pacbayes._results.evidence.base import DERIVED, independent
+from pacbayes.bounds import _curves
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Curve(TwoClasses):
+    """Each kind's ``of`` takes the sorted scores of the positives and of the negatives."""
+
+    side: Side
+    positives: int
+    negatives: int
+    mean: float
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        check_count([self.positives, self.negatives], "a class's size")
+        return self.positives, self.negatives
+
+    def _checked(self, above: tuple[int, ...], ranks: Ints) -> Ints:
+        counts = np.array(above)
+        if len(above) != len(ranks) or above[0] or above[-1] != self.positives:
+            raise InputError("The curve does not hold the positives.")
+        if np.any(np.diff(counts) < 0):
+            raise InputError("The curve does not rise.")
+        return counts
+
+
+def _loss(observed: float, side: Side) -> float:
+    return float(observed if side == "upper" else 1 - observed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecallAtRateEvidence(_Curve):
+    """The best recall of any threshold whose false positive rate is at most ``rate``.
+
+    ``above`` counts the positives that outscore the negatives of some ranks near that rate.
+    """
+
+    METHODS = ("ranked-threshold",)
+
+    kind: Literal["recall-at-rate"] = "recall-at-rate"
+    rate: float
+    above: tuple[int, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, hits: Floats, others: Floats, side: Side, rate: float) -> Self:
+        m, n = len(hits), len(others)
+        ranks = np.append(_curves.ranks_near(rate, n), math.floor(Fraction(repr(rate)) * n) + 1)
+        *above, seen = _curves.positives_above(hits, others, ranks).tolist()
+        mean = _loss(seen / m, side)
+        return cls(side=side, positives=m, negatives=n, mean=mean, rate=rate, above=tuple(above))
+
+    def bound(self, delta: float) -> float:
+        rate = check_inside_unit(self.rate, "rate")
+        above = self._checked(self.above, _curves.ranks_near(rate, self.negatives))
+        return _curves.recall_bound(above, *self.sizes, rate, self.side, delta)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KsEvidence(_Curve):
+    """The greatest distance between the two classes' distribution functions.
+
+    ``above`` counts the positives that outscore the negatives of some ranks, and ``below`` does so
+    for the negated scores.
+    """
+
+    METHODS = ("ranked-distance",)
+
+    kind: Literal["ks"] = "ks"
+    above: tuple[int, ...] = field(repr=False)
+    below: tuple[int, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, hits: Floats, others: Floats, side: Side) -> Self:
+        m, n, ranks = len(hits), len(others), _curves.ranks_across(len(others))
+        curves, distance = [], 0.0
+        for x, y in ((hits, others), (-hits[::-1], -others[::-1])):
+            curves.append(tuple(_curves.positives_above(x, y, ranks).tolist()))
+            distance = max(distance, np.max(np.searchsorted(y, x) / n - np.arange(m) / m))
+        mean = _loss(distance, side)
+        return cls(side=side, positives=m, negatives=n, mean=mean, above=curves[0], below=curves[1])
+
+    def bound(self, delta: float) -> float:
+        ranks = _curves.ranks_across(self.negatives)
+        curves = np.array([self._checked(curve, ranks) for curve in (self.above, self.below)])
+        return _curves.ks_bound(curves, *self.sizes, self.side, delta)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AveragePrecisionEvidence(_Curve):
+    """The mean, over the positives, of the precision among the rows that score as high.
+
+    The positives are in bins of ``counts``, from the highest down. Each has at least its bin's
+    ``peers``, the other rows that score as high. At most its bin's ``shares`` of those count for
+    the loss, with one more than was seen.
+    """
+
+    METHODS = ("averaged-precisions",)
+
+    kind: Literal["average-precision"] = "average-precision"
+    counts: tuple[int, ...] = field(repr=False)
+    peers: tuple[int, ...] = field(repr=False)
+    shares: tuple[float, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, hits: Floats, others: Floats, side: Side) -> Self:
+        observed, counts, peers, shares = _curves.precision_bins(hits, others, side)
+        return cls(
+            side=side,
+            positives=len(hits),
+            negatives=len(others),
+            mean=_loss(observed, side),
+            counts=tuple(counts.tolist()),
+            peers=tuple(peers.tolist()),
+            shares=tuple(shares.tolist()),
+        )
+
+    def bound(self, delta: float) -> float:
+        counts, shares = check_count(self.counts, "counts"), check_between(self.shares, "shares")
+        peers = check_between(self.peers, "peers", 0, self.n - 1)
+        if not counts.shape == peers.shape == shares.shape or counts.sum() != self.positives:
+            raise InputError("The bins do not hold the positives.")
+        if np.any(np.diff(peers) < 0) or counts @ shares / self.positives < self.mean - 1e-9:
+            raise InputError("The bins do not agree with the mean.")
+        return _curves.precision_bound(counts, peers, shares, self.n, delta)
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        return [independent(counted), DERIVED]

@@ -1,0 +1,81 @@
+"""How scorers rank pairs of a positive and a negative: for a change in AUC, and for groups."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pacbayes._errors import InputError
+from pacbayes._numerics.checks import check_above, check_between, check_count
+from pacbayes._remarks import Remark
+from pacbayes._results.evidence.auc import RankedClass, TwoClasses
+from pacbayes._results.evidence.base import DERIVED, Evidence, independent
+from pacbayes._results.budget import Finding, take
+from pacbayes.bounds._pairs import PairMoments, grouped_bound, paired_bound
+
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairedAucEvidence(TwoClasses):
+    """The loss of a pair is the mean of two scorers' inversions of it, as in `AucEvidence`.
+
+    Each class's values are its rows' mean losses, with no row moved. ``deviation`` is at least the
+    standard deviation of all the pairs' losses.
+    """
+
+    METHODS = ("paired-reweighting",)
+
+    kind: Literal["paired-auc"] = "paired-auc"
+    deviation: float
+    positives: RankedClass
+    negatives: RankedClass
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.positives.n, self.negatives.n
+
+    @property
+    def mean(self) -> float:
+        return self.positives.mean
+
+    def bound(self, delta: float) -> float:
+        first, second = self.positives.checked(), self.negatives.checked()
+        check_count(self.sizes, "a class's size")
+        check_between(self.deviation, "deviation", 0, 0.5 + _TOLERANCE)
+        if abs(self.positives.mean - self.negatives.mean) > _TOLERANCE:
+            raise InputError("The two classes do not agree on the mean.")
+        return paired_bound(first, second, self.deviation, delta)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupedAucEvidence(Evidence):
+    """The weighted loss of the pairs whose rows come from different groups, of one scorer or two.
+
+    With weights and no groups, each row is a group.
+    """
+
+    METHODS = ("blocks",)
+
+    kind: Literal["grouped-auc"] = "grouped-auc"
+    moments: PairMoments
+
+    @property
+    def n(self) -> int:
+        return self.moments.n
+
+    @property
+    def mean(self) -> float:
+        return self.moments.loss / self.moments.mass
+
+    def account(self, method: str, delta: float) -> Finding:
+        moments, share = self.moments, take("sampling of the groups", delta)
+        check_count(moments.n, "n", 2)
+        check_between(moments.loss, "loss", 0, check_above(moments.mass, "mass", 0.0))
+        check_between([moments.mass, *moments.of_pairs, *moments.of_groups], "a moment", -1, 2)
+        for a, b, c in (moments.of_pairs, moments.of_groups):
+            if min(a, c - moments.mass**2, a * c - b * b) < -_TOLERANCE:
+                raise InputError("The moments cannot be those of any groups.")
+        bound = grouped_bound(moments, share.each)
+        return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        return [independent(counted), DERIVED]

@@ -37,7 +37,7 @@ def paired_placements(
         halves[0][by_x] += 2 * n - below - up_to
         halves[1][by_y] += np.cumsum(beaten[:n])
         losses.append(1 - int(below.sum() + up_to.sum()) / (2 * m * n))
-    deviation = math.sqrt(max(_squared(losses) - (sum(losses) / models) ** 2, 0.0))
+    deviation = math.sqrt(_squared(losses) - (sum(losses) / models) ** 2 + _ROUNDOFF / 100)
     shares = (np.sort(halves[0]) / (2 * n * models), np.sort(halves[1]) / (2 * m * models))
     return placements_of(shares[0]), placements_of(shares[1]), deviation
 

@@ -30,7 +30,11 @@ _METHODS = {
     ("share", "prevalence"): ["blend: buehler"],
     ("share", "weighted prevalence"): ["blend: union"],
     ("calibration", "rows"): ["calibration: sign-patterns"],
-    ("auc", "rows"): ["auc: reweighting"],
+    ("auc", "rows"): ["auc: reweighting", "averaged: equal-shares"],
+    ("auc", "groups"): ["grouped-auc: blocks"],
+    ("auc-change", "rows"): ["paired-auc: paired-reweighting"],
+    ("roc", "rows"): ["recall-at-rate: ranks", "ks: ranks"],
+    ("average-precision", "rows"): ["average-precision: ranks"],
 }
 
 

@@ -84,7 +84,10 @@ def _tied_errors(delta: float, n: int = 24) -> Iterator[tuple[float, Any]]:
 def _ranked(
     positives: Any, hits: int, negatives: Any, others: int, rng: np.random.Generator, delta: float
 ) -> Any:
-    positive, negative = Law.of("", positives), Law.of("", negatives)
+    positive, negative = (
+        Law.of("", {score / 5: chance for score, chance in law.items()})
+        for law in (positives, negatives)
+    )
     wins = (1 + np.sign(positive.values[:, None] - negative.values)) / 2
     scores = np.concatenate([positive.draw(rng, hits), negative.draw(rng, others)])
     audit = partial(pb.audit, np.repeat([1, 0], [hits, others]), scores)

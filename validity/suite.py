@@ -17,6 +17,7 @@ MODULES = (
     "cells",
     "metrics",
     "calibration",
+    "orders",
     "lists",
     "gates",
     "learners",

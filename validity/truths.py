@@ -1,6 +1,7 @@
 """Each metric's value on a weighted population, computed without the package's own code."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,15 @@ def calibration_error(y: Any, said: Floats, weights: Floats) -> float:
     return np.abs(np.bincount(bins, weights * (y - said))).sum() / weights.sum()
 
 
+def _roc(y: Any, said: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    return sk.roc_curve(y, said, sample_weight=weights, drop_intermediate=False)[:2]
+
+
+def recall_at_rate(rate: float, y: Any, said: Floats, weights: Floats) -> float:
+    alarms, recalls = _roc(y, said, weights)
+    return recalls[alarms <= rate].max()
+
+
 _ANY_CLASSES = {
     "accuracy": _by(sk.accuracy_score),
     "error-rate": _by(sk.zero_one_loss),
@@ -64,6 +74,9 @@ TWO_CLASSES: dict[str, Truth] = {
         lambda chances: 1 * (chances >= 0.5),
     ),
     "auc": _by(sk.roc_auc_score),
+    "ks": lambda *given: np.max(np.abs(np.subtract(*_roc(*given)))),
+    "recall@fpr=0.2": partial(recall_at_rate, 0.2),
+    "average-precision": _by(sk.average_precision_score),
     "brier": _by(sk.brier_score_loss),
     "log-loss@0.01": _by(sk.log_loss),
     "ece": calibration_error,
@@ -81,6 +94,9 @@ THREE_CLASSES: dict[str, Truth] = {
             "cost@0>1=5,other=1": _mean(lambda y, said: (y != said) + 4 * ((y == 0) & (said == 1))),
         },
         lambda chances: chances.argmax(axis=1),
+    ),
+    "auc": lambda y, said, weights: np.mean(
+        [sk.roc_auc_score(y == k, said[:, k], sample_weight=weights) for k in range(3)]
     ),
     "brier": _mean(lambda y, said: np.square(said - np.eye(3)[y]).sum(axis=1) / 2),
     "log-loss@0.01": _by(sk.log_loss),

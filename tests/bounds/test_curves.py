@@ -65,9 +65,9 @@ def test_average_precision_allows_for_gaffkes_bound_on_exact_limits(side, decima
     hits, alarms = ((s >= x[:, None]).sum(axis=1) for s in (x, y))
     errors, rest = (hits - 1, alarms) if side == "upper" else (alarms, hits - 1)
     losses = np.where(rest > 0, special.betainccinv(errors + 1, rest, 0.73 * 0.05), 1.0)
-    values, counts = np.unique(losses, return_counts=True)
+    values = losses * (1 - 1e-9 * np.arange(1, 41))  # The oracle needs distinct ones.
     assert limit < 1
-    assert oracle.gaffke_tail(values.tolist(), counts.tolist(), oracle.F(limit)) <= 0.25 * 0.05
+    assert oracle.gaffke_tail(values.tolist(), [1] * 40, oracle.F(limit)) <= 0.25 * 0.05
 
 
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 500), (500, 1), (3, 4)])

@@ -33,6 +33,9 @@ METRICS = {
     "class-mean": ("balanced-accuracy", "label", "chance"),
     "auc": ("auc", "label", "chance"),
     "calibration": ("ece", "label", "chance"),
+    "auc-change": ("auc-change", "label", "chance"),
+    "roc": (["ks", "recall@fpr=0.2"], "label", "chance"),
+    "average-precision": ("average-precision", "label", "chance"),
     "quantile": ("error@0.5", "price", "estimate"),
 }
 SEEDS = given(seed=st.integers(0, 2**32))
@@ -118,6 +121,7 @@ def test_one_mean(design, seed):
 def test_an_audit_by_subgroup(kind, design, seed):
     (metric, *data), (columns, options) = METRICS[kind], OPTIONS[design]
     flags, columns = {"target": data[0], "prediction": data[1]}, {"by": "sex", **columns}
+    columns |= {"baseline": "price"} if kind.endswith("-change") else {}
     audits = from_every_source(
         pb.audit, table(seed), data, flags, columns, metrics=metric, **options
     )

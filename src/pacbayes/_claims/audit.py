@@ -14,6 +14,7 @@ from pacbayes._claims.counted import Counted, evidence_of
 from pacbayes._claims.measures import spellings, stems_of
 from pacbayes._claims.observe import SIDES, Measure, columns_for
 from pacbayes._claims.population import evidence_about
+from pacbayes._claims.ranked import ranked_figures
 from pacbayes._claims.supported import kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Part
 from pacbayes._data.labels import natural
@@ -28,7 +29,7 @@ from pacbayes._results.audit import Picture, issue_audit
 from pacbayes._results.audit.choice import Choice
 from pacbayes._results.audit.targets import column_of, split_suffix
 from pacbayes._results.audit.wording import exactly, is_abstention
-from pacbayes._results.evidence import AucEvidence, BlendEvidence, StrataEvidence
+from pacbayes._results.evidence import BlendEvidence, StrataEvidence
 from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.gate import Requirement
@@ -165,8 +166,10 @@ def figures_of(
             figures |= _mean(measure, part, spec, 0 if gated or spec.population else _MOST_LEVELS)
         elif metric.summary == "calibration":
             figures |= calibration_figures(measure, Rows.joined(part.kept), spec)
+        elif kind == "quantile":
+            figures |= _of_quantile(measure, Rows.joined(part.kept), spec)
         else:
-            figures |= _of_ranks(measure, Rows.joined(part.kept), spec)
+            figures |= ranked_figures(measure, Rows.joined(part.kept), spec, method)
     if figures["observed"] is not None and kind != "quantile":
         low, high = measure.range
         scaled = low + figures["observed"] * (high - low)
@@ -298,24 +301,12 @@ def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, A
     return figures | sides | {"method": "stratified"}
 
 
-def _of_ranks(measure: Measure, rows: Rows, spec: Spec) -> dict[str, Any]:
-    """The figures of a metric that needs every row. A gap has the worst value."""
+def _of_quantile(measure: Measure, rows: Rows, spec: Spec) -> dict[str, Any]:
+    """The figures of a quantile of the errors. A gap has the worst value."""
     metric, gaps = measure.metric, gaps_of(rows.target) | gaps_of(rows.outputs[measure.model])
     truth, outputs = columns_for(metric, rows, spec, measure.model)
-    if metric.summary == "quantile":
-        ranks = Ranks.of(np.where(gaps, np.inf, metric.values(truth, outputs)), metric.level)
-        return {"n": ranks.n, "observed": ranks.observed, "ranks": ranks}
-    if gaps_of(rows.target).any():
-        raise InputError(
-            f"The class of {spec.target} is missing in some rows, and auc has no worst value for "
-            "those. Leave auc out, or use --missing drop."
-        )
-    scores = np.where(gaps, np.where(truth == 1, -np.inf, np.inf), outputs)
-    hits, others = scores[truth == 1], scores[truth == 0]
-    if not (len(hits) and len(others)):
-        return {"n": len(scores), "method": "none"}
-    above, below = AucEvidence.of(others, hits), AucEvidence.of(hits, others)
-    return {"n": len(scores), "observed": above.mean, "above": above, "below": below}
+    ranks = Ranks.of(np.where(gaps, np.inf, metric.values(truth, outputs)), metric.level)
+    return {"n": ranks.n, "observed": ranks.observed, "ranks": ranks}
 
 
 def _effective_n(whole: Part) -> float | None:

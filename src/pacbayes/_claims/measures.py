@@ -17,6 +17,7 @@ from pacbayes._errors import InputError, listing
 from pacbayes._metrics import BY_CLASS, Metric, metric_named
 from pacbayes._metrics.classes import unquoted
 from pacbayes._metrics.metric import ENDING, Condition, Contrast
+from pacbayes._metrics.ranks import AT_RATE
 from pacbayes._numerics import Bools
 from pacbayes._results.audit.targets import split_contrast, split_suffix
 
@@ -221,7 +222,10 @@ def _classes_in(base: str, parameter: str) -> list[str]:
     if base == "cost":
         kinds = (kind.rpartition("=")[0] for kind in parameter.split(",") if ">" in kind)
         return [name for kind in kinds for name in kind.strip().split(">", 1)]
-    return [unquoted(parameter)] if base in BY_CLASS and parameter else []
+    names_one = (
+        base in BY_CLASS and parameter and not (base == "recall" and AT_RATE.match(parameter))
+    )
+    return [unquoted(parameter)] if names_one else []
 
 
 def _quoted(label: str) -> str:

@@ -47,6 +47,10 @@ KINDS = {
     "quantile-change": "the change in a quantile",
     "smooth": "a function of several means, such as the change in F1",
     "auc-change": "the change in AUC",
+    "roc": "recall at a false positive rate, and KS",
+    "roc-change": "the change in those",
+    "average-precision": "average precision",
+    "average-precision-change": "the change in average precision",
     "threshold": "the choice of a threshold",
     "ranks": "a leaderboard",
 }
@@ -62,6 +66,13 @@ _AS_SAMPLED = Unsupported("Audit it on rows that have the real share of each cla
 _NO_CLASSES = Unsupported("There are no classes here.")
 _UNWEIGHTED = Unsupported("Compare two models at a time.")
 
+_RANKED = Unsupported(
+    "Its proof needs independent rows that weigh alike. auc has such a bound, and so have recall, "
+    "fpr and precision at a threshold."
+)
+_OWN_BALANCE = Unsupported(
+    "Its proof needs the classes in their own balance. Ask for precision and recall at a threshold."
+)
 _NO_WINS = Unsupported("Wins count rows or groups alike. Ask for NAME-change.")
 _APART = Unsupported("Audit each model on its own.")
 _BY_BRIER = Unsupported("Ask for brier-change, or audit each model on its own.")
@@ -79,10 +90,10 @@ _TABLE = {
                    _ONE_MEAN),
     "class-mean": ("stratified", "union", "union", _BY_STRATUM, "stratified", "union", _ONE_MEAN,
                    _ONE_MEAN),
-    "auc":        ("reweighting", _ONE_ROW_EACH, _ONE_ROW_EACH, _BY_STRATUM, "reweighting",
-                   _ONE_ROW_EACH, _ONE_MEAN, _ONE_MEAN),
     "calibration": ("sign-patterns", "sign-patterns", "sign-patterns", _BY_STRATUM, _AS_SAMPLED,
                     _AS_SAMPLED, _ONE_MEAN, _ONE_MEAN),
+    "auc":        ("reweighting", "blocks", "blocks", _BY_STRATUM, "reweighting", "blocks",
+                   _ONE_MEAN, _ONE_MEAN),
     "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
                    _ONE_MEAN, _ONE_MEAN),
     "wins":       ("clopper-pearson", "clopper-pearson", _NO_WINS, _NO_WINS, _NO_WINS, _NO_WINS,
@@ -90,7 +101,15 @@ _TABLE = {
     "calibration-change": (_BY_BRIER,) * 8,
     "quantile-change": (_BY_ROW,) * 8,
     "smooth":     (_APART,) * 8,
-    "auc-change": (_APART,) * 8,
+    "auc-change": ("paired-reweighting", "blocks", "blocks", _BY_STRATUM, "paired-reweighting",
+                   "blocks", _ONE_MEAN, _ONE_MEAN),
+    "roc":        ("ranks", _RANKED, _RANKED, _BY_STRATUM, "ranks", _RANKED, _ONE_MEAN, _ONE_MEAN),
+    "roc-change": ("equal-shares", _RANKED, _RANKED, _BY_STRATUM, "equal-shares", _RANKED,
+                   _ONE_MEAN, _ONE_MEAN),
+    "average-precision": ("ranks", _RANKED, _RANKED, _BY_STRATUM, _OWN_BALANCE, _OWN_BALANCE,
+                   _ONE_MEAN, _ONE_MEAN),
+    "average-precision-change": ("equal-shares", _RANKED, _RANKED, _BY_STRATUM, _OWN_BALANCE,
+                   _OWN_BALANCE, _ONE_MEAN, _ONE_MEAN),
     "threshold":  ("walk", "walk", "walk", _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
                    _ONE_MEAN),
     "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES, _ONE_MEAN,
@@ -141,10 +160,11 @@ def kind_of(metric: Metric, contrast: str = "") -> str:
     """The name among `KINDS` of a metric's kind, or that of its change or its wins."""
     if contrast == "wins":
         return contrast
+    kind = "roc" if metric.summary in ("recall-at-rate", "ks") else metric.summary
     if contrast and not metric.pairs_by_row:
-        return "smooth" if metric.summary == "mean" else f"{metric.summary}-change"
+        return "smooth" if kind == "mean" else f"{kind}-change"
     some_rows = metric.condition is not None or metric.mass is not None
-    return "share" if metric.summary == "mean" and some_rows else metric.summary
+    return "share" if kind == "mean" and some_rows else kind
 
 
 def is_supported(metric: Metric, contrast: str, spec: Spec) -> bool:

@@ -18,6 +18,7 @@ from pacbayes._data.prepare import HEAVIEST, Subgroup, prepared_parts
 from pacbayes._data.rows import Rows, by_position
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
+from pacbayes._metrics.metric import OF_RANKS
 from pacbayes._numerics import Floats, Ints
 from pacbayes._results import Side
 
@@ -84,7 +85,7 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
         strata=dict(rows.strata.as_text().counts()) if rows.strata else {},
     )
     means = _means_of(measures)
-    by_rank = any(one.metric.summary in ("auc", "calibration", "quantile") for one in measures)
+    by_rank = any(one.metric.summary in (*OF_RANKS, "calibration", "quantile") for one in measures)
     by_rank |= any(mean.takes_whole_groups(spec) for mean in means)
     if len(rows) and (by_rank or spec.job == "leaderboard" or (whole and spec.choose_threshold)):
         part.kept.append(replace(rows, place=by_position))
@@ -125,8 +126,9 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
                 _add(summaries, stratum, by_group(sums, mean, spec), mean, spec)
     if spec.weights or spec.max_group_size:
         (sums,) = part.groups.values()
-        masses = sums[WEIGHTS] if spec.weights else sums.sizes
-        summaries[WEIGHTS] = _weight_sums(masses / (spec.max_group_size or sums.sizes), spec)
+        sizes = checked_sizes(sums, spec)
+        masses = sums[WEIGHTS] if spec.weights else sizes
+        summaries[WEIGHTS] = _weight_sums(masses / (spec.max_group_size or sizes), spec)
     return replace(part, summaries=summaries)
 
 
@@ -165,12 +167,7 @@ def group_sums(rows: Rows, spec: Spec, means: Iterable[Measure]) -> GroupSums:
 
 def by_group(sums: GroupSums, mean: Measure, spec: Spec) -> Observed:
     """Each group as one observation. With a largest size, a group weighs as much as its rows."""
-    sizes, most = sums.sizes, spec.max_group_size
-    if most is not None and sizes.max() > most:
-        raise InputError(
-            f"The group {str(sums.labels[sizes.argmax()])!r} has {sizes.max():,} rows, more than "
-            f"the declared largest size, {most:,}. Declare a size that no group could exceed."
-        )
+    sizes, most = checked_sizes(sums, spec), spec.max_group_size
     weighed = (mean.name, "weight") in sums.limbs
     masses = sums[mean.name, "weight"] if weighed else sizes
     values = {
@@ -196,6 +193,17 @@ def masses_of(rows: Rows, spec: Spec) -> tuple[Ints, Floats]:
         return np.arange(len(rows)), masses
     _, groups, sizes = np.unique(rows.groups.codes, return_inverse=True, return_counts=True)
     return groups, masses / (spec.max_group_size or sizes[groups])
+
+
+def checked_sizes(sums: GroupSums, spec: Spec) -> Ints:
+    """Each group's number of rows, which may not pass the declared largest size."""
+    sizes, most = sums.sizes, spec.max_group_size
+    if most is not None and sizes.max() > most:
+        raise InputError(
+            f"The group {str(sums.labels[sizes.argmax()])!r} has {sizes.max():,} rows, more than "
+            f"the declared largest size, {most:,}. Declare a size that no group could exceed."
+        )
+    return sizes
 
 
 def refuse_shared_groups(strata: Sequence[GroupSums]) -> None:

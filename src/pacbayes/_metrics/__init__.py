@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from pacbayes._errors import InputError
-from pacbayes._metrics import classes, numbers, probabilities
+from pacbayes._metrics import classes, numbers, probabilities, ranks
 from pacbayes._metrics.metric import Metric, Settings
 
 __all__ = ["BY_CLASS", "IN_UNITS", "METRICS", "Metric", "canonical", "is_known", "metric_named"]
@@ -14,7 +14,7 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "accuracy": classes.accuracy,
     "error-rate": classes.error_rate,
     "balanced-accuracy": classes.balanced_accuracy,
-    "recall": classes.recall,
+    "recall": ranks.recall,
     "specificity": classes.specificity,
     "fpr": classes.fpr,
     "fnr": classes.fnr,
@@ -24,7 +24,9 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "selection-rate": classes.selection_rate,
     "answered-error": classes.answered_error,
     "cost": classes.cost,
-    "auc": probabilities.auc,
+    "auc": ranks.auc,
+    "ks": ranks.ks,
+    "average-precision": ranks.average_precision,
     "brier": probabilities.brier,
     "log-loss": probabilities.log_loss,
     "ece": probabilities.ece,
@@ -52,7 +54,7 @@ BY_CLASS: tuple[str, ...] = (
 BY_CLASS += ("fpr", "fnr")
 IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss", "bias")
 _WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "wape", "coverage"}
-_WITHOUT_PARAMETER |= {"ece"}
+_WITHOUT_PARAMETER |= {"ece", "ks", "average-precision"}
 
 # The names of losses elsewhere in this package, scikit-learn's, and other common ones.
 _SPELLINGS = {
@@ -65,7 +67,9 @@ _SPELLINGS = {
     "fnr": "false-negative-rate miss-rate",
     "precision": "ppv",
     "answered-error": "selective-risk selective-error",
-    "auc": "roc-auc auroc",
+    "auc": "roc-auc auroc roc-auc-ovr macro-auc",
+    "ks": "ks-2samp ks-statistic kolmogorov-smirnov",
+    "average-precision": "ap pr-auc auprc aucpr",
     "brier@sum": "brier-score-loss brier-score",
     "ece": "expected-calibration-error calibration-error",
     "log-loss": "log logloss cross-entropy",

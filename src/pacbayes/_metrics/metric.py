@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from pacbayes._errors import InputError
 from pacbayes._numerics import Bools, Floats, Side
 
 Column: TypeAlias = NDArray[Any]
+OfRanks: TypeAlias = Literal["auc", "recall-at-rate", "ks", "average-precision"]
+OF_RANKS = get_args(OfRanks)
 # The endings of a metric's name that compare it with a baseline's, or among subgroups.
 ENDING = re.compile(r"[-_](change|wins|worst|gap|ratio)$", re.IGNORECASE)
 Contrast: TypeAlias = Literal["", "change", "wins"]
@@ -82,8 +84,8 @@ class Metric:
     condition : the rows that it averages over, if not all.
     mass : each row's weight in [0, 1], if the metric is a ratio of two means.
     transform : a rising function of the mean that gives the metric.
-    summary : "mean"; "class-mean", the mean of each true class's mean; "auc"; "calibration"; or
-        "quantile", at ``level``.
+    summary : "mean"; "class-mean", the mean of each true class's mean; "calibration";
+        "quantile", at ``level``; or one of `OF_RANKS`, where ``level`` is a false positive rate.
     root : whether a certificate also shows the square root.
     floored : whether a value at the worst end of the range has been clipped to it.
     constant : the best constant prediction, given targets and their weights.
@@ -98,7 +100,7 @@ class Metric:
     condition: Condition | None = None
     mass: Callable[[Column, Column], Floats] | None = None
     transform: Transform = "none"
-    summary: Literal["mean", "class-mean", "auc", "calibration", "quantile"] = "mean"
+    summary: Literal["mean", "class-mean", "calibration", "quantile"] | OfRanks = "mean"
     level: float = 0.5
     root: bool = False
     floored: bool = False

@@ -1,4 +1,4 @@
-"""Metrics of predicted probabilities and scores."""
+"""Metrics of predicted probabilities."""
 
 import math
 from functools import partial
@@ -57,11 +57,6 @@ def ece(settings: Settings) -> Metric:
     binned = "the largest probability" if settings.columns else "the probability"
     quantity = f"expected calibration error (on ten equal bins of {binned})"
     return Metric(quantity=quantity, takes="probabilities", summary="calibration")
-
-
-def auc(_: Settings) -> Metric:
-    """The chance that a positive row outscores a negative one. A tie counts a half."""
-    return Metric(quantity="AUC", takes="scores", better="higher", summary="auc")
 
 
 def _squared(truth: Column, chance: Column) -> Floats:

@@ -76,7 +76,9 @@ def recall_bound(above: Ints, m: int, n: int, rate: float, side: Side, delta: fl
         return float(np.diff(levels(share), prepend=0.0) @ tails[:-1]) / delta - 1 + _ROUNDOFF
 
     level = levels(least_accepted(excess, 2 / _LARGEST_RADIUS, 1 / _LARGEST_RADIUS))
-    return float(binomial_limit(above[1:][level < 1], m, level[level < 1]).max(initial=0.0))
+    return float(
+        binomial_limit(above[1:][level < 1].astype(float), m, level[level < 1]).max(initial=0.0)
+    )
 
 
 def ranks_across(n: int) -> Ints:
@@ -97,7 +99,7 @@ def ks_bound(curves: Ints, m: int, n: int, side: Side, delta: float) -> float:
         """At each place, an upper bound on the sum of a rate of each class."""
         corners = region(m, n, level) if m <= n else region(n, m, level)[::-1]
         z1, z2 = (z[:, None, None] for z in corners)
-        sums = upper_limit(1.0 * first, m, z1) + upper_limit(1.0 * second, n, z2)
+        sums = upper_limit(first.astype(float), m, z1) + upper_limit(second.astype(float), n, z2)
         return np.asarray(sums.max(axis=0) + _ROUNDOFF)
 
     if side == "upper":  # The best threshold is a fixed one, so no share of delta is needed.
@@ -147,7 +149,10 @@ def precision_bound(counts: Floats, peers: Floats, shares: Floats, n: int, delta
     nats = (free + _EXCESSES) ** 2 / (2 * np.maximum(peers, 1)[:, None])
     # Between two steps, a score has the later one's limit at the earlier one's cost.
     limits = np.column_stack([kl_inverse_upper(shares[:, None], nats), np.ones(len(peers))])
-    costs, poles = np.outer(fares, np.append(0.0, _EXCESSES**2)), 1 + 2.0 ** np.arange(-10, 20, 0.25)
+    costs, poles = (
+        np.outer(fares, np.append(0.0, _EXCESSES**2)),
+        1 + 2.0 ** np.arange(-10, 20, 0.25),
+    )
 
     def reweighted(pole: Floats, logs: Floats) -> Floats:
         moved = logs + np.log1p(-1 / pole) - z_mean**2 / 2

@@ -172,5 +172,8 @@ def grouped_bound(moments: PairMoments, delta: float) -> float:
 
 
 def block_size(n: int) -> int:
-    """Larger blocks waste fewer pairs, and make one unseen bad block cost more. Odd ones do best."""
+    """Larger blocks waste fewer pairs, and make one unseen bad block cost more.
+
+    Odd ones do best.
+    """
     return 3 + 2 * sum(n >= least for least in (2_000, 20_000, 200_000))

@@ -8,9 +8,15 @@ from pacbayes._results.evidence.auc import AucEvidence
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
 from pacbayes._results.evidence.calibration import CalibrationEvidence
+from pacbayes._results.evidence.curves import (
+    AveragePrecisionEvidence,
+    KsEvidence,
+    RecallAtRateEvidence,
+)
 from pacbayes._results.evidence.ensembles import StagedBlock, StagedEvidence, VoteEvidence
 from pacbayes._results.evidence.finite import FiniteEvidence
 from pacbayes._results.evidence.judge import AssistedEvidence
+from pacbayes._results.evidence.pairs import AveragedEvidence, GroupedAucEvidence, PairedAucEvidence
 from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
 from pacbayes._results.evidence.posterior import (
     DrawEvidence,
@@ -34,6 +40,12 @@ KINDS: tuple[type[Evidence], ...] = (
     WeightedEvidence,
     StrataEvidence,
     AucEvidence,
+    PairedAucEvidence,
+    GroupedAucEvidence,
+    AveragedEvidence,
+    RecallAtRateEvidence,
+    KsEvidence,
+    AveragePrecisionEvidence,
     DrawEvidence,
     AssistedEvidence,
     JudgeEvidence,

@@ -1,7 +1,7 @@
 """What is read off a scorer's curves: recall at a false positive rate, KS, and average precision.
 
-For the ``side`` "upper" the loss is the metric, and for "lower" it is 1 less the metric. ``mean`` is
-the observed loss. No score is kept, only counts.
+For the ``side`` "upper" the loss is the metric, and for "lower" it is 1 less the metric. ``mean``
+is the observed loss. No score is kept, only counts.
 """
 
 import math
@@ -23,6 +23,8 @@ from pacbayes.bounds import _curves
 @dataclass(frozen=True, kw_only=True)
 class _Curve(TwoClasses):
     """Each kind's ``of`` takes the sorted scores of the positives and of the negatives."""
+
+    METHODS = ("ranks",)
 
     side: Side
     positives: int
@@ -54,8 +56,6 @@ class RecallAtRateEvidence(_Curve):
     ``above`` counts the positives that outscore the negatives of some ranks near that rate.
     """
 
-    METHODS = ("ranked-threshold",)
-
     kind: Literal["recall-at-rate"] = "recall-at-rate"
     rate: float
     above: tuple[int, ...] = field(repr=False)
@@ -69,7 +69,7 @@ class RecallAtRateEvidence(_Curve):
         return cls(side=side, positives=m, negatives=n, mean=mean, rate=rate, above=tuple(above))
 
     def bound(self, delta: float) -> float:
-        rate = check_inside_unit(self.rate, "rate")
+        rate = float(check_inside_unit(self.rate, "rate"))
         above = self._checked(self.above, _curves.ranks_near(rate, self.negatives))
         return _curves.recall_bound(above, *self.sizes, rate, self.side, delta)
 
@@ -81,8 +81,6 @@ class KsEvidence(_Curve):
     ``above`` counts the positives that outscore the negatives of some ranks, and ``below`` does so
     for the negated scores.
     """
-
-    METHODS = ("ranked-distance",)
 
     kind: Literal["ks"] = "ks"
     above: tuple[int, ...] = field(repr=False)
@@ -112,8 +110,6 @@ class AveragePrecisionEvidence(_Curve):
     ``peers``, the other rows that score as high. At most its bin's ``shares`` of those count for
     the loss, with one more than was seen.
     """
-
-    METHODS = ("averaged-precisions",)
 
     kind: Literal["average-precision"] = "average-precision"
     counts: tuple[int, ...] = field(repr=False)

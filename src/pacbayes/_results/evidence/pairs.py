@@ -1,14 +1,16 @@
-"""How scorers rank pairs of a positive and a negative: for a change in AUC, and for groups."""
+"""How scorers rank pairs of rows: for a change in AUC, for groups, and for many classes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_between, check_count
+from pacbayes._numerics.rounding import round_up
 from pacbayes._remarks import Remark
+from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.auc import RankedClass, TwoClasses
 from pacbayes._results.evidence.base import DERIVED, Evidence, independent
-from pacbayes._results.budget import Finding, take
 from pacbayes.bounds._pairs import PairMoments, grouped_bound, paired_bound
 
 _TOLERANCE = 1e-9
@@ -69,12 +71,41 @@ class GroupedAucEvidence(Evidence):
     def account(self, method: str, delta: float) -> Finding:
         moments, share = self.moments, take("sampling of the groups", delta)
         check_count(moments.n, "n", 2)
-        check_between(moments.loss, "loss", 0, check_above(moments.mass, "mass", 0.0))
+        check_between(moments.loss, "loss", 0, float(check_above(moments.mass, "mass", 0.0)))
         check_between([moments.mass, *moments.of_pairs, *moments.of_groups], "a moment", -1, 2)
         for a, b, c in (moments.of_pairs, moments.of_groups):
             if min(a, c - moments.mass**2, a * c - b * b) < -_TOLERANCE:
                 raise InputError("The moments cannot be those of any groups.")
         bound = grouped_bound(moments, share.each)
+        return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
+
+    def assumptions(self, method: str, counted: str) -> list[Remark]:
+        return [independent(counted), DERIVED]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AveragedEvidence(Evidence):
+    """The mean of several losses on the same ``n`` observations, such as each class's 1 - AUC.
+
+    Each is bounded at an equal share of delta. One without evidence is taken as 1.
+    """
+
+    METHODS = ("equal-shares",)
+
+    kind: Literal["averaged"] = "averaged"
+    n: int
+    parts: tuple[Evidence | None, ...]
+
+    @property
+    def mean(self) -> float:
+        return math.fsum(getattr(part, "mean", 1.0) for part in self.parts) / len(self.parts)
+
+    def account(self, method: str, delta: float) -> Finding:
+        share = take("each of several metrics", delta, parts=len(self.parts))
+        if any(getattr(part, "n", self.n) != self.n for part in self.parts):
+            raise InputError(f"The parts do not each hold n = {self.n} observations.")
+        bounds = [part.prove("auto", share.each).bound if part else 1.0 for part in self.parts]
+        bound = min(round_up(math.fsum(bounds) / len(bounds)), 1.0)
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
 
     def assumptions(self, method: str, counted: str) -> list[Remark]:

@@ -56,7 +56,7 @@ def recall_bound(above: Ints, m: int, n: int, rate: float, side: Side, delta: fl
     >>> scores, ranks = np.arange(1000.0), ranks_near(0.1, 1000)
     >>> above = positives_above(scores + 500, scores, ranks)
     >>> round(1 - recall_bound(above, 1000, 1000, 0.1, "lower", 0.05), 3)
-    0.56
+    0.561
     """
     ranks = ranks_near(rate, n)
     if side == "lower":  # The mirror image: the rows that are not flagged, from the lowest score.

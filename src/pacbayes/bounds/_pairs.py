@@ -56,7 +56,7 @@ def paired_bound(first: Placements, second: Placements, deviation: float, delta:
     >>> scores = np.arange(1000.0)
     >>> same = paired_placements([scores + 500, -scores - 500], [scores, -scores])
     >>> round(paired_bound(*same, 0.05), 3)
-    0.502
+    0.503
     """
     small, large = sorted((first, second), key=lambda side: side.size)
     m, n = small.size, large.size

@@ -266,7 +266,7 @@ def test_a_missing_value_counts_against_the_model():
         (Y, GUESS, {"require": "recall[X]>=0.1", "by": SEX}, "no single subgroup"),
         (SEX, SEX, {}, "which class is the positive"),
         (SEX, SEX, {"positive": "f"}, "Did you mean 'F'"),
-        (Y, CHANCE, {"metrics": "auc", "groups": ORDER}, "auc has no bound for groups"),
+        (Y, CHANCE, {"metrics": "ks", "groups": ORDER}, "ks has no bound for groups"),
         (Y, 9 * CHANCE, {"metrics": "recall"}, "need a threshold"),
         (Y, 9 * CHANCE, {"metrics": "brier"}, "y_pred, row"),
         (Y, GUESS, {"by": ORDER}, "more than 200 subgroups"),

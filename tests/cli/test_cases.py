@@ -376,7 +376,7 @@ def test_a_refusal_ends_with_the_command_that_works(refusal, columns, command, f
         ),
         (
             PATIENTS | {"y": np.repeat(Y[:50], 6), "ok": np.repeat(CHANCE[:50], 6)},
-            "audit t.csv --target y --prediction ok --metric auc",
+            "audit t.csv --target y --prediction ok --metric ks",
         ),
     ],
 )

@@ -94,7 +94,7 @@ def main() -> None:
             for model in range(MODELS):
                 write(Path(name), f"model-{model}", rng.integers(0, 2, QUESTIONS).tolist())
             works = partial(file_source, [name], spec), partial(parse, Path(name))
-            ours, peer = np.min([list(map(seconds, works)) for _ in range(3)], axis=0)
+            ours, peer = np.min([list(map(seconds, works)) for _ in range(2)], axis=0)
             size = sum(path.stat().st_size for path in Path(name).rglob("*.json*")) / 1e6
             print(f"| {write.__name__} | {size:.0f} | {ours:.1f} | {ours / peer:.1f} |")
 

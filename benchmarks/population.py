@@ -5,12 +5,14 @@ Each run shuffles the questions, and looks after every batch. It stops when its 
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+import pacbayes as pb
 from pacbayes._claims.summaries import Histogram
 from pacbayes._numerics import Floats
 from pacbayes._results.evidence import FiniteEvidence
@@ -23,11 +25,14 @@ def saved(losses: Floats, limit: float, *, finite: bool, change: bool) -> float:
     for n in range(BATCH, len(losses), BATCH):
         sample = Histogram.of_losses(losses[:n]).evidence()
         evidence = FiniteEvidence(sample=sample, size=len(losses), change=change)
-        if (
-            sample.mean < limit
-            and (evidence if finite else sample).prove("anytime", 0.05).bound < limit
-        ):
-            return 1 - n / len(losses)
+        if sample.mean >= limit:
+            continue
+        if (evidence if finite else sample).prove("anytime", 0.05).bound < limit:
+            with suppress(pb.InputError):  # The run goes on after a refusal.
+                if finite and change:
+                    halves = losses[:n], 1 - losses[:n]
+                    pb.compare(*halves, loss_range=(0, 1), method="anytime", population=len(losses))
+                return 1 - n / len(losses)
     return 0.0
 
 

@@ -39,6 +39,13 @@ def test_a_change_is_the_same_in_compare_and_audit():
     assert pb.audit_scores(NEW, baseline=OLD, **UNIT, population=200)["score-change"].lower == 0.045
 
 
+def test_the_whole_benchmark_gives_its_mean_in_few_digits():
+    result = pb.compare(np.arange(1300) < 121, np.zeros(1300), **UNIT, population=1300)
+    assert result.claim.endswith("on all 1,300 rows is at least 0.09307.")
+    audit = pb.audit_scores(np.linspace(0, 2 / 3, 50), **UNIT, population=50)
+    assert audit["score"].sentence.endswith("at least 0.3333 and at most 0.3334.")
+
+
 def test_stopping_early_costs_some_of_the_gain():
     for claim in (
         lambda **options: pb.certify(RIGHT, loss_range=(0, 1), side="lower", **options),

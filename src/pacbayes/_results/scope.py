@@ -141,12 +141,12 @@ class Scope(Population):
     def bound(self, scaled: float) -> float:
         """An upper bound on [0, 1] in the user's units, rounded outward."""
         if isinstance(scaled, Counting):
-            return float(self._exact(scaled.exact))
+            return self.value(scaled)
         return (float_above if self.side == "upper" else float_below)(self._exact(scaled))
 
-    def _exact(self, scaled: float | Fraction) -> Fraction:
+    def _exact(self, scaled: float) -> Fraction:
         best, worst = map(Fraction, self.range if self.side == "upper" else self.range[::-1])
-        return best + Fraction(scaled) * (worst - best)
+        return best + Fraction(getattr(scaled, "exact", scaled)) * (worst - best)
 
     def digits(self, bound: float, empirical: float) -> str:
         """The bound, rounded outward to four digits, or to two digits of the margin if finer."""
@@ -165,7 +165,7 @@ class Scope(Population):
         covered = self.covers()
         return (
             f"With {confidence(delta)} confidence, the expected {quantity} of {self.predictor} on "
-            f"{covered}{',' if ',' in covered else ''} is {limit} {figure}"
+            f"{covered}{',' if ', ' in covered else ''} is {limit} {figure}"
             f"{f' ({added})' if added else ''}."
         )
 

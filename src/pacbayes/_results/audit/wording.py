@@ -206,10 +206,10 @@ def observed_digits(claim: Claim) -> str:
 
 
 def _digits(claim: Claim) -> int:
-    """Four, or more where four would hide the margin."""
+    """Four, or more where four would hide a margin that is more than rounding."""
     size = abs(claim.observed or 0.0)
     margins = [abs(end - (claim.observed or 0.0)) for end in (claim.lower, claim.upper)]
-    margin = min(filter(None, margins), default=size)
+    margin = min(filter(None, margins), default=size) if max(margins) > 1e-13 * size else size
     return next((digits for digits in range(4, 17) if size <= margin * 10 ** (digits - 1)), 4)
 
 

@@ -59,7 +59,8 @@ class FiniteEvidence(Picked):
             )
         share = self.share(delta)
         bound = self._bound(self.searched(share.each), anytime=method == "anytime")
-        return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
+        mean = bound if self.n == self.size else self.mean  # Rounding must not pass for a margin.
+        return Finding(method=method, bound=bound, empirical=mean, n=self.n, shares=(share,))
 
     def _bound(self, delta: float, *, anytime: bool) -> float:
         sample, n, size = self.sample, self.n, self.size
@@ -97,7 +98,7 @@ class FiniteEvidence(Picked):
                 f"{self.graded:,} of these values lie between the ends of their range, so no exact "
                 f"bound applies. With {self.n:,} of {self.size:,} questions run, the bound that is "
                 "proved for this benchmark is wider than that for new questions. Leave out "
-                "--population, or run about three quarters of the benchmark."
+                "--population, or run more of them."
             )
 
     def assumptions(self, method: str, counted: str) -> list[Remark]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pacbayes._data.labels import text_of
-from pacbayes._data.spec import Spec, option_of, options_of
+from pacbayes._data.spec import Spec, files_of, option_of, options_of
 from pacbayes._errors import InputError, listing
 from pacbayes._load.arrays import array_source
 from pacbayes._load.naming import is_no_model, is_summary
@@ -60,12 +60,13 @@ def _result(job: str, data: Mapping[str, Any], limits: Any, options: dict[str, A
         )
         if item is not None
     ]
-    if given and all(map(_is_path, given)):
+    if (given or options.get("config")) and all(map(_is_path, given)):
         from pacbayes._load.files import file_source
 
         options.pop("side", None)
         spec = Spec.of(job, **options)
-        return issued(spec, lambda: file_source(list(map(os.fspath, given)), spec))
+        paths = list(map(os.fspath, given))
+        return issued(spec, lambda: file_source(files_of(paths, spec), spec))
     source = array_source(job, data, options)
     return issued(source.spec, lambda: source)
 
@@ -150,7 +151,11 @@ def compare(
 
 @_with_options("audit", "judge")
 def audit(
-    y_true: Any, y_pred: Any = None, *, y_range: tuple[float, float] | None = None, **options: Any
+    y_true: Any = None,
+    y_pred: Any = None,
+    *,
+    y_range: tuple[float, float] | None = None,
+    **options: Any,
 ) -> Audit:
     """Bound named metrics of a predictor, from its predictions on rows that it has never seen.
 

@@ -1,4 +1,4 @@
-"""Running a job and keeping its record: the name, the hashes, and the files under --out."""
+"""Running a job and keeping its record: the name, the hashes, --out and --junit."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from pacbayes._files import (
     write_files,
 )
 from pacbayes._load.source import Source
-from pacbayes._results import Leaderboard, Result, annotate
+from pacbayes._results import Leaderboard, Result, annotate, exports
 
 
 def issued(spec: Spec, source: Callable[[], Source]) -> Result:
@@ -34,6 +34,8 @@ def check_record(spec: Spec, *replaced: str) -> None:
 
     ``replaced`` names the models that the job writes itself.
     """
+    if spec.junit is not None:
+        _clear_junit(Path(spec.junit))
     check_options(spec)
     _pairs(spec)
     if spec.model_file is not None and not Path(spec.model_file).is_file():
@@ -41,9 +43,7 @@ def check_record(spec: Spec, *replaced: str) -> None:
     if spec.out is None:
         return
     out = Path(spec.out)
-    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"--out {out}: {nearest} is not a writable folder. Choose another.")
+    _check_folder(out, f"--out {out}")
     ours, loss = holds_a_result(out), "a model that would lose its certificate"
     losses = {
         MONITOR_FILE: "a monitor, whose result must stay as it is",
@@ -55,6 +55,24 @@ def check_record(spec: Spec, *replaced: str) -> None:
     for name, loss in losses.items():
         if loss and (out / name).exists():
             raise InputError(f"{out} holds {name}, {loss}. Choose another --out.")
+
+
+def _check_folder(folder: Path, flag: str) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{flag}: {nearest} is not a writable folder. Choose another.")
+
+
+def _clear_junit(path: Path) -> None:
+    """Remove an earlier run's cases, which would pass for those of a run that is refused."""
+    if path.suffix.lower() != ".xml":
+        raise InputError(f"--junit {path} is no name for an XML file. End it in .xml.")
+    _check_folder(path.parent, f"--junit {path}")
+    if path.exists():
+        start = exports.JUNIT_START.encode()
+        if not (path.is_file() and start.startswith(path.read_bytes()[: len(start)])):
+            raise InputError(f"--junit {path} was not written by pacbayes. Choose another name.")
+        path.unlink()
 
 
 def recorded(result: Result, spec: Spec, files: Mapping[str, bytes] | None = None) -> Result:
@@ -73,6 +91,8 @@ def recorded(result: Result, spec: Spec, files: Mapping[str, bytes] | None = Non
         write_files(Path(spec.out), {**(files or {}), **written})
         if PLOT_FILE not in written and is_own_page(stale := Path(spec.out, PLOT_FILE)):
             stale.unlink()
+    if spec.junit is not None:
+        write_files((path := Path(spec.junit)).parent, {path.name: exports.junit(result)})
     return result
 
 

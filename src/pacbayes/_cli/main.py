@@ -12,9 +12,9 @@ from typing import Any
 import typer
 
 from pacbayes._cli import demo, research, stored, training
-from pacbayes._cli.options import AsJson, Command, Commands, argument, with_spec
+from pacbayes._cli.options import AsJson, Command, Commands, argument, spec_of, with_spec
 from pacbayes._cli.output import Verdict, note, show
-from pacbayes._data.spec import Spec
+from pacbayes._data.spec import Spec, files_of
 from pacbayes._errors import ClusterError, InputError, MissingExtraError, WriteError
 from pacbayes._remarks import Sign, SignError
 from pacbayes._version import __version__
@@ -22,20 +22,21 @@ from pacbayes._version import __version__
 _FILES = argument(
     "FILE",
     "Tables, evaluation logs or folders; patterns such as 'part-*.csv'; - for standard input.",
+    default=None,
 )
 _QUICK_BYTES = 2**28  # Larger data are not read again to try a remedy.
 
 
-def _issue(files: list[str], spec: Spec, as_json: bool) -> None:
+def _issue(files: list[str] | None, spec: Spec, as_json: bool) -> None:
     """Run a job on some files, and show its result."""
     from pacbayes._load.files import file_source
     from pacbayes._record import issued
 
-    show(issued(spec, lambda: file_source(files, spec)), spec.out, as_json=as_json)
+    show(issued(spec, lambda: file_source(files_of(files, spec), spec)), spec, as_json=as_json)
 
 
 @with_spec
-def audit(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+def audit(spec: Spec, files: list[str] | None = _FILES, as_json: AsJson = False) -> None:
     """Bound recall, AUC and more, by subgroup, with a gate.
 
     The table's intervals hold together. Requirements are decided on their own, whatever else is
@@ -51,7 +52,7 @@ def audit(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> Non
 
 
 @with_spec
-def certify(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+def certify(spec: Spec, files: list[str] | None = _FILES, as_json: AsJson = False) -> None:
     """Bound one model's mean loss or score, or the best of several.
 
     Name the losses, the scores, or a target with predictions. A log with one score needs only its
@@ -66,7 +67,7 @@ def certify(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> N
 
 
 @with_spec
-def compare(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+def compare(spec: Spec, files: list[str] | None = _FILES, as_json: AsJson = False) -> None:
     """Bound the first model's mean minus the second's, on the same rows.
 
     Name two columns, or give two files or folders and one column.
@@ -79,7 +80,7 @@ def compare(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> N
 
 
 @with_spec
-def leaderboard(spec: Spec, files: list[str] = _FILES, as_json: AsJson = False) -> None:
+def leaderboard(spec: Spec, files: list[str] | None = _FILES, as_json: AsJson = False) -> None:
     """Rank models, with intervals and ranks that hold together.
 
     It takes folders of logs, a table with a row for each model and question, a table with a column
@@ -196,7 +197,8 @@ def _rehearse(job: str, files: Sequence[str] = (), as_json: bool = False, **flag
 
     if job not in (command.__name__ for command in _JOBS):
         return False
-    spec = Spec.of(job, **flags).stored()
+    spec = spec_of(job, flags)
+    files, spec = files_of(files, spec), spec.stored()
     paths = [Path(path) for given in [*files, spec.truth] if given for path in expand([given])]
     if not all(map(Path.is_file, paths)) or sum(p.stat().st_size for p in paths) > _QUICK_BYTES:
         return False

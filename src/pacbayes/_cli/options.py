@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
@@ -34,6 +34,13 @@ AsJson = Annotated[bool, option(RECORD, None, "Print JSON, and nothing else.", "
 Delta = Annotated[float, typer.Option(metavar="P", help="The probability that the claim is false.")]
 
 
+def spec_of(job: str, flags: Mapping[str, Any]) -> Spec:
+    """The spec from the flags that were typed. The others must not override a --config."""
+    switches = {one.name for one in options_of(job) if option_of(one).usage == option_of(one).flag}
+    typed = {name: value for name, value in flags.items() if value not in ((), [])}
+    return Spec.of(job, **{name: v for name, v in typed.items() if v or name not in switches})
+
+
 def with_spec(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags of the job that it is named after, in place of its ``spec``."""
     job, flags = command.__name__, []
@@ -49,7 +56,9 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
         options = {parameter.name: given.pop(parameter.name) for parameter in flags}
-        command(spec=Spec.of(job, **options), **given)
+        if options.get("markdown") and given["as_json"]:
+            raise InputError("--markdown and --json cannot both be printed. Give one.")
+        command(spec=spec_of(job, options), **given)
 
     others = [p.replace(kind=p.KEYWORD_ONLY) for p in signature(command).parameters.values()]
     parameters = sorted([*others, *flags], key=lambda parameter: parameter.name == "as_json")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 from pacbayes._terminal import printable
 
 if TYPE_CHECKING:
+    from pacbayes._data.spec import Spec
     from pacbayes._results import Result
 
 
@@ -14,9 +15,9 @@ class Verdict(Exception):
     """A gate, a verification or a monitor has said no. Nothing else gives the exit status 1."""
 
 
-def show(result: "Result", out: str | None, *, as_json: bool) -> None:
+def show(result: "Result", spec: "Spec", *, as_json: bool) -> None:
     """Print a result, and then hold its gate."""
-    from pacbayes._results import display
+    from pacbayes._results import display, exports
 
     for remark in result.provenance.notes:
         note(f"Note: {remark}")
@@ -24,13 +25,15 @@ def show(result: "Result", out: str | None, *, as_json: bool) -> None:
         emit(result.to_json())
         for warning in result.warnings:
             note(f"Warning: {warning}")
+    elif spec.markdown:
+        emit(exports.comment(result))
     else:
         say(display.text(result, with_gate=False))
-    if out is not None:
-        note(f"Wrote the result and its report.html to {out}")
+    if spec.out is not None:
+        note(f"Wrote the result and its report.html to {spec.out}")
     on_one_bound = any(one.metric == "bound" for one in result.requirements)
     for line in result._summary().gate:
-        (note if as_json or on_one_bound else say)(line)
+        (note if as_json or spec.markdown or on_one_bound else say)(line)
     if not result:
         raise Verdict
 

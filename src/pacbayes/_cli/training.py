@@ -77,7 +77,7 @@ def fit(
     fitted = fit_table(read_table(file, read_options(spec)), request, save=spec.out is not None)
     certified: Any = fitted.certificate  # A certificate, or an audit that holds one.
     result = recorded(certified._requiring(limits), spec, fitted.files)
-    show(result, spec.out, as_json=as_json)
+    show(result, spec, as_json=as_json)
 
 
 @with_spec

@@ -4,9 +4,10 @@ The commands get their flags from these fields, and the Python functions their k
 heavy is imported, so that `--help` is quick.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, get_origin
 
@@ -288,13 +289,13 @@ class Spec:
 
         Each goes by its field's name or by its flag's.
         """
-        known = {name: one for one in options_of(job) for name in (_flag_name(one), one.name)}
+        known = _by_name(job)
         if given.get("metrics") is not None:
             given["metrics"] = list(_several(given["metrics"]))
         own = [m for m in given.get("metrics") or () if hasattr(m, "function")]
         if unknown := [name for name in given if name not in known]:
             raise TypeError(f"{job}() got an unexpected keyword argument {unknown[0]!r}")
-        stored = {} if given.get("config") is None else read_config(given["config"], known)
+        stored = {} if given.get("config") is None else _read_config(given["config"], job)
         stored.pop("files", None)
         pairs = [(known[name], v) for name, v in [*stored.items(), *given.items()] if v is not None]
         spec = cls(job=job, **{one.name: _converted(one, value) for one, value in pairs})
@@ -407,21 +408,50 @@ def option_of(declared: Field[Any]) -> Option:
     return option
 
 
-def read_config(path: Any, known: Collection[str] | None = None) -> dict[str, Any]:
-    """The keys of a TOML file, with underscores. Given the ``known`` ones, others are refused."""
+def files_of(given: Sequence[str] | None, spec: Spec) -> list[str]:
+    """The files that were given, or else those of the spec's ``config``."""
+    files = given or (spec.config and _read_config(spec.config, spec.job).get("files"))
+    if not files:
+        raise InputError("No FILE was named. Give a path, or list the files in a --config.")
+    return list(files)
+
+
+def _read_config(path: Any, job: str) -> dict[str, Any]:
+    """A TOML file's values by their fields' names. Its paths start from its own folder."""
     import tomllib
 
     try:
-        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        written = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"--config {path} is no readable TOML file ({error}).") from error
-    for key in config if known else ():
-        if (name := key.replace("-", "_")) not in (keys := {"files", *(known or ())} - {"config"}):
-            (nearest,) = get_close_matches(name, keys, n=1, cutoff=0)
+    known = {name: one.name for name, one in _by_name(job).items() if name != "config"}
+    known, config = known | {"files": "files"}, {}
+    for key, value in written.items():
+        if (name := known.get(key.replace("-", "_"))) is None:
+            (nearest,) = get_close_matches(key.lower().replace("-", "_"), known, n=1, cutoff=0)
             raise InputError(
-                f"{path} has the unknown key {key!r}. Did you mean {nearest.replace('_', '-')!r}?"
+                f"{path} has the key {key!r}, which {job} does not know. Did you mean "
+                f"{nearest.replace('_', '-')!r}?"
             )
-    return {key.replace("-", "_"): value for key, value in config.items()}
+        if name in config:
+            raise InputError(f"{path} gives {key!r} twice, in two spellings. Give one list.")
+        config[name] = value
+
+    def placed(name: str, given: object) -> str:
+        """A baseline may be a column or a model too."""
+        beside = Path(path).parent / Path(str(given)).expanduser()
+        is_model = name == "baseline" and not (beside.exists() or glob(str(beside)))  # noqa: PTH207
+        return str(given if is_model or given == "-" else beside)
+
+    for name in config.keys() & {"files", "baseline"}:
+        config[name] = [placed(name, given) for given in _several(config[name])]
+    paths = config.keys() & {"truth", "out", "junit", "model_file"}
+    return config | {name: placed(name, config[name]) for name in paths}
+
+
+def _by_name(job: str) -> dict[str, Field[Any]]:
+    """The job's fields, by their flags' names and by their own."""
+    return {name: one for one in options_of(job) for name in (_flag_name(one), one.name)}
 
 
 def _flag_name(declared: Field[Any]) -> str:

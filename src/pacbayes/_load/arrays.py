@@ -91,6 +91,9 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
     spec = Spec.of(job, **options, **roles, **({"by": list(by)} if by else {}))
     if files_only := spec.given(*spec.of_files()):
         raise InputError(f"{files_only[0]}= is for data in files. Leave it out, or give a path.")
+    unfilled = {*_LABELLED, "weights", "judge", "baseline", *([] if by else ["by"])} - {*roles}
+    if spec.config and (lacking := spec.given(*sorted(unfilled))):
+        raise InputError(f"The config names a column for {lacking[0]}. Pass {lacking[0]}= too.")
     if not data or any(values is None for values in data.values()):
         raise InputError(f"Give {' and '.join(data) or 'each model'} a value for each row.")
     first, subject = (

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # A stored result may have been edited, and showing it repeats none of these tests.
 REPORTED = "Tests that the issuing run reports, not repeated here"
+_MOST_HASHES = 24  # In a comment.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,12 +67,33 @@ def summary_text(summary: Summary, *, with_gate: bool = True) -> str:
 
 
 def markdown(result: "Result") -> str:
-    """The same with the assumptions, as Markdown."""
+    """The same with the hashes and the assumptions, as Markdown."""
     summary = result._summary()
-    lines = [f"- {_inert(label)}: {_inert(value)}" for label, value in record(result)]
+    return summary_markdown(summary) + record_markdown(result, summary)
+
+
+def record_markdown(result: "Result", summary: Summary, *, folded: bool = False) -> str:
+    """The record and the hashes, and then the lists of remarks, which may be ``folded`` away."""
+    origin = result.provenance
+    hashes = [
+        *((f"SHA-256 of {file.name}", file.sha256) for file in origin.data),
+        ("Hash of the values given in Python", origin.data_hash),
+        ("SHA-256 of the model", origin.model_sha256),
+        ("SHA-256 of the weights", origin.weights_sha256),
+    ]
+    if folded and len(hashes) > _MOST_HASHES:
+        hashes[_MOST_HASHES - 4 : -3] = [("Further files", "their hashes are in the report")]
+    text = bullets([f"{label}: {value}" for label, value in [*record(result), *hashes] if value])
     for title, items in _lists(result, summary):
-        lines += ["", f"{title}:", "", *(f"- {_inert(item)}" for item in items)]
-    return summary_markdown(summary) + "".join(f"{line}\n" for line in lines)
+        if folded:
+            text += f"\n<details><summary>{title}</summary>\n\n{bullets(items)}\n</details>\n"
+        else:
+            text += f"\n{title}:\n\n{bullets(items)}"
+    return text
+
+
+def bullets(items: Sequence[str]) -> str:
+    return "".join(f"- {_inert(item)}\n" for item in items)
 
 
 def summary_markdown(summary: Summary) -> str:
@@ -79,9 +101,8 @@ def summary_markdown(summary: Summary) -> str:
     for table in summary.tables:
         head, *rows = (f"| {' | '.join(map(_inert, row))} |" for row in table)
         lines += [head, "|---" * len(table[0]) + "|", *rows, ""]
-    lines += [f"- {_inert(label)}: {_inert(value)}" for label, value in summary.facts]
-    lines += [f"- {_inert(line)}" for line in (*summary.findings, *summary.gate)]
-    return "\n".join(lines) + "\n"
+    facts = (f"{label}: {value}" for label, value in summary.facts)
+    return "\n".join([*lines, bullets([*facts, *summary.findings, *summary.gate])])
 
 
 def html(result: "Result") -> str:

@@ -53,6 +53,16 @@ class Result(ABC):
         """The result as a section for a model card."""
         return display.markdown(self)
 
+    def to_dict(self) -> dict[str, float]:
+        """The figures as a flat dict of floats, which ``mlflow.log_metrics`` takes as it is.
+
+        Keys join names with dots, as in "recall.lower" and "recall.F.observed". A verdict is 1 or
+        0, and a figure that is None has no key.
+        """
+        from pacbayes._results.exports import flat
+
+        return flat(self)
+
     def __bool__(self) -> bool:
         """False if it has a gate that it did not pass, so that ``assert result`` holds the gate."""
         return self.passed is not False

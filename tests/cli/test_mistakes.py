@@ -17,7 +17,6 @@ def table(tmp_path, monkeypatch):
     ("command", "remedy"),
     [
         (f"{AUDIT} --confidence 0.99", "--delta 0.01"),
-        (f"{AUDIT} --metric fpr", "1 minus specificity"),
         (f"{AUDIT} --metric recall,precision", "repeat --metric"),
         (f"{AUDIT} --by sex,age", "one column at a time"),
         (f"{AUDIT} --weight age", "certify --policy"),

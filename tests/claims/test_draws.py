@@ -56,10 +56,32 @@ def test_it_verifies_and_names_the_users_word():
     assert sum(Fraction(share.delta) for share in CERTIFICATE.budget) <= 0.05
 
 
-def test_an_edited_kl_or_a_lost_assumption_fails_to_verify():
+def test_the_claim_says_which_axis_it_took_for_the_draws():
+    assert "1,000 independent draws on 1,500 rows" in CERTIFICATE.claim
+    transposed = pb.certify_draws(LOSSES.T, kl_div=7.25, **UNIT)
+    assert "1,500 independent draws on 1,000 rows" in transposed.claim
+    assert not pb.verify(transposed, LOSSES).ok
+
+
+@pytest.mark.parametrize(
+    ("part", "edit"),
+    [
+        (None, {"kl_div": 9}),
+        (None, {"kl_div": -1}),
+        (None, {"n": 15_000}),
+        ("means", {"mean": 0.01}),
+        ("means", {"complexity": -2}),
+        ("variances", {"grid": 2**18}),
+        ("variances", {"n": 10_000}),
+    ],
+)
+def test_edited_evidence_fails_to_verify(part, edit):
     plain = json.loads(CERTIFICATE.to_json())
-    plain["evidence"]["kl_div"] = 9
+    (plain["evidence"][part] if part else plain["evidence"]).update(edit)
     assert not pb.verify(pb.Certificate.from_json(json.dumps(plain))).ok
+
+
+def test_a_lost_assumption_fails_to_verify():
     kept = [remark for remark in CERTIFICATE.assumptions.declared if remark.code != "given-kl"]
     assumptions = dataclasses.replace(CERTIFICATE.assumptions, declared=tuple(kept))
     assert not pb.verify(dataclasses.replace(CERTIFICATE, assumptions=assumptions)).ok

@@ -29,14 +29,15 @@ def certify_draws(
 
     Gaffke's bound over the draws caps the posterior's mean loss and variance on these rows. The two
     go into `bounds.centred_betting` and `bounds.empirical_bennett`, and each step has its share of
-    delta. With M draws the first step adds about 4/M of the range, so take 1,000 or more.
+    delta. With M draws the first step adds at least 4/M or so of the range, so take 1,000.
 
     Parameters
     ----------
     losses : list, or NumPy, pandas, Polars, PyTorch, JAX or Dask data
-        Rows by draws: column j holds the loss of draw j on every row. Draw them independently,
-        after the posterior is final, and keep them all. Steps of one Markov chain will not do. If
-        rows are related, give one row for each group, with its mean loss.
+        Rows by draws: column j holds the loss of draw j on every row. Most samplers give the
+        transpose, which would get a false bound. Draw independently, after the posterior is final,
+        and keep every draw. Steps of one Markov chain will not do. If rows are related, give one
+        row for each group, with its mean loss.
     kl_div : float
         KL(posterior || prior) in nats, or an upper bound on it. An estimate from draws is neither.
     loss_range, delta

@@ -281,13 +281,12 @@ class SampledEvidence(Evidence):
         return [*super().assumptions(method, counted), *_USERS_WORD, GAFFKE]
 
     def asides(self) -> list[str]:
+        """No loss shows that its matrix was transposed, so the claim says how it was read."""
         return [
-            "provided that the prior was fixed before the rows were seen, and that the posterior's "
-            f"KL from it is at most {digits_up(self.kl_div, 6)}"
+            f"provided that these were {self.means.n:,} independent draws on {self.n:,} rows, that "
+            "the prior was fixed before the rows were seen, and that the posterior's KL from it is "
+            f"at most {digits_up(self.kl_div, 6)}"
         ]
-
-    def facts(self) -> list[tuple[str, str]]:
-        return [("Draws scored", f"{self.means.n:,}")]
 
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         exact = self._posterior(self.means.mean, self.variances.mean)

@@ -29,6 +29,7 @@ _METHODS = {
     ("mean", "judge"): ["assisted: assisted"],
     ("share", "prevalence"): ["blend: buehler"],
     ("share", "weighted prevalence"): ["blend: union"],
+    ("smooth", "rows"): ["smooth: expansion", "smooth: nine-cells"],
     ("calibration", "rows"): ["calibration: sign-patterns"],
     ("auc", "rows"): ["auc: reweighting", "averaged: equal-shares"],
     ("auc", "groups"): ["grouped-auc: blocks"],
@@ -59,6 +60,8 @@ def _audits(kind: str, design: str) -> Iterator[Check]:
         changes = [
             f"{name}-change" for name in population.metrics if _kind_of(name, "change") == kind
         ]
+        if kind == "smooth":  # They are slow, and `smooth` checks each formula on plain rows.
+            changes = changes[-1:] + changes[1:2] * (design == "rows")
         metrics = [*changes[: 1 if kind in ("mean", "share") else None], *metrics]
         samplings = DESIGNS[design](population) if metrics else ()
         cases += [Audited(population, one, metrics) for one in samplings if "audit" in one.jobs]

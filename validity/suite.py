@@ -27,6 +27,7 @@ MODULES = (
     "policies",
     "monitors",
     "finite",
+    "smooth",
 )
 _HAS_TORCH = bool(find_spec("torch") and find_spec("safetensors"))
 _MADE_BY_TORCH = ("draw", "recursive")

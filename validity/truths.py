@@ -46,10 +46,14 @@ def recall_at_rate(rate: float, y: Any, said: Floats, weights: Floats) -> float:
     return recalls[alarms <= rate].max()
 
 
-_ANY_CLASSES = {
+ANY_CLASSES = {
     "accuracy": _by(sk.accuracy_score),
     "error-rate": _by(sk.zero_one_loss),
     "balanced-accuracy": _by(sk.balanced_accuracy_score),
+    "macro-f1": _by(sk.f1_score, average="macro"),
+    "weighted-f1": _by(sk.f1_score, average="weighted"),
+    "kappa": _by(sk.cohen_kappa_score),
+    "mcc": _by(sk.matthews_corrcoef),
 }
 
 # There is no target.
@@ -59,7 +63,7 @@ SCORES: dict[str, Truth] = {"score": _mean(lambda _, scores: scores)}
 TWO_CLASSES: dict[str, Truth] = {
     **_of_classes(
         {
-            **_ANY_CLASSES,
+            **ANY_CLASSES,
             "recall": _by(sk.recall_score),
             "specificity": _by(sk.recall_score, pos_label=0),
             "fpr": lambda *given: 1 - _by(sk.recall_score, pos_label=0)(*given),
@@ -87,7 +91,7 @@ _CLASS_2 = {"labels": [2], "average": "macro"}
 THREE_CLASSES: dict[str, Truth] = {
     **_of_classes(
         {
-            **_ANY_CLASSES,
+            **ANY_CLASSES,
             "recall@2": _by(sk.recall_score, **_CLASS_2),
             "precision@2": _by(sk.precision_score, **_CLASS_2),
             "f1@2": _by(sk.f1_score, **_CLASS_2),
@@ -108,6 +112,7 @@ QUANTITIES: dict[str, Truth] = {
     "mae": _by(sk.mean_absolute_error),
     "mse": _by(sk.mean_squared_error),
     "rmse": _by(sk.root_mean_squared_error),
+    "r2": _by(sk.r2_score),
     "pinball@0.9": _by(sk.mean_pinball_loss, alpha=0.9),
     "mape@100%": _mean(lambda y, said: np.minimum(abs(said / y - 1), 1)),
     "wape": lambda y, said, weights: (weights @ abs(y - said)) / (weights @ y),
@@ -136,4 +141,4 @@ LOWER_IS_BETTER |= {"mae", "mse", "rmse", "pinball", "mape", "error", "ece"}
 TOPS = {"cost@fp=1,fn=5": 5, "cost@0>1=5,other=1": 5, "log-loss@0.01": 4.6}
 TOPS |= {"mae": 9, "mse": 81, "rmse": 9, "pinball@0.9": 8, "error@0.8": 9, "bias": 9}
 # The least, if that is not 0.
-BOTTOMS = {"bias": -9.0}
+BOTTOMS = {"mcc": -1.0, "kappa": -1.0, "r2": -100.0, "bias": -9.0}

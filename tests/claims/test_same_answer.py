@@ -31,6 +31,7 @@ METRICS = {
     "mean": ("brier", "label", "chance"),
     "share": ("f1", "label", "chance"),
     "class-mean": ("balanced-accuracy", "label", "chance"),
+    "smooth": ("mcc", "label", "chance"),
     "auc": ("auc", "label", "chance"),
     "calibration": ("ece", "label", "chance"),
     "auc-change": ("auc-change", "label", "chance"),

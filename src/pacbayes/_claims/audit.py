@@ -15,6 +15,7 @@ from pacbayes._claims.measures import spellings, stems_of
 from pacbayes._claims.observe import SIDES, Measure, columns_for
 from pacbayes._claims.population import evidence_about
 from pacbayes._claims.ranked import ranked_figures
+from pacbayes._claims.smooth import smooth_figures
 from pacbayes._claims.supported import kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Part
 from pacbayes._data.labels import natural
@@ -152,7 +153,8 @@ def figures_of(
 ) -> dict[str, Any]:
     """A measure's count, observed value, method and evidence, on all rows or on a subgroup."""
     spec, part, metric = counted.spec, counted.tally[key], measure.metric
-    design = spec if measure.parts else replace(spec, prevalence=None)  # Recall needs none.
+    restated = measure.parts or measure.formula
+    design = spec if restated else replace(spec, prevalence=None)  # Recall needs none.
     kind = kind_of(metric, measure.contrast)
     method = method_for(kind, measure.family, design)
     binary = not part.graded if metric.takes == "values" else metric.binary
@@ -162,6 +164,8 @@ def figures_of(
     if key is None or part.n >= HANDFUL:
         if measure.parts:
             figures |= _blend(measure, part, spec, method)
+        elif measure.formula:
+            figures |= smooth_figures(measure, part.terms, spec)
         elif measure.is_mean:
             figures |= _mean(measure, part, spec, 0 if gated or spec.population else _MOST_LEVELS)
         elif metric.summary == "calibration":
@@ -207,7 +211,11 @@ def _measurement(
     listing, charged = None, spec.missing == "worst"
     shifts = key is not None and lists.averages_seen_classes(measure.family, spec)
     shared = lists.is_shared(counted, key)
-    if shared or measure.support is not None or (shifts and charged):
+    if (
+        shared
+        or measure.support is not None
+        or (shifts and lists.seen_in_many_ways(measure.family, spec))
+    ):
         support = _observations(part, measure.support.name) if measure.support else part.n
         hidden = key is not None and part.n < HANDFUL
         listing = Listing(

@@ -10,7 +10,7 @@ from pacbayes._claims.counted import Counted
 from pacbayes._data.prepare import Subgroup
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import split_contrast, split_suffix
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.gate import Requirement
 from pacbayes._results.measurement import Measurement, subgroup_among
@@ -39,7 +39,13 @@ def drawn(counted: Counted) -> int:
 
 def averages_seen_classes(family: str, spec: Spec) -> bool:
     """Whether the rows decide which classes the metric is a mean over."""
-    return family == "balanced-accuracy" and len(spec.classes) > 2
+    stem = split_contrast(family)[0]
+    return stem == "macro-f1" or (stem == "balanced-accuracy" and len(spec.classes) > 2)
+
+
+def seen_in_many_ways(family: str, spec: Spec) -> bool:
+    """Whether a row's true class alone does not say which classes it adds to such a mean."""
+    return family.startswith("macro-f1") or spec.missing == "worst"
 
 
 def sharing_delta(
@@ -65,7 +71,7 @@ def sharing_delta(
         classes = "recall" if over_classes else first.family != first.metric and first.family
         columns = frozenset(member.column for member in members if suffix or over_strata)
         alone = any(member.listing for member in members)
-        alone |= over_classes and bool(spec.groups or spec.missing == "worst")
+        alone |= over_classes and bool(spec.groups or seen_in_many_ways(first.family, spec))
         lists.add(requirement if alone else (classes, columns))
         reached.append(members)
         shifts |= over_classes or over_strata or bool(suffix and spec.min_rows)

@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pacbayes._claims.supported import kind_of
 from pacbayes._data.attempts import MEAN
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._metrics import Metric
+from pacbayes._metrics.formulas import FORMULAS
 from pacbayes._metrics.metric import TRANSFORMS, Contrast, Transform
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._results import Side
@@ -70,6 +72,8 @@ class Measure:
     @property
     def range(self) -> tuple[float, float]:
         """The range of the mean that is bounded."""
+        if self.formula and self.formula != "rmse":  # That one is in the target's units.
+            return FORMULAS[self.formula].ends(self.models)
         if self.contrast != "change":
             return (0.0, 1.0) if self.contrast else self.metric.range
         low, high = map(TRANSFORMS[self.metric.transform], self.metric.range)
@@ -77,7 +81,18 @@ class Measure:
 
     @property
     def transform(self) -> Transform:
+        if self.formula:
+            return FORMULAS[self.formula].transform
         return "none" if self.contrast else self.metric.transform
+
+    @property
+    def formula(self) -> str:
+        """Its name among `FORMULAS`, if it is a function of several means."""
+        return self.metric.formula if kind_of(self.metric, self.contrast) == "smooth" else ""
+
+    @property
+    def models(self) -> int:
+        return 2 if self.contrast else 1
 
     @property
     def better(self) -> Literal["lower", "higher"] | None:

@@ -17,7 +17,7 @@ from pacbayes._claims.counted import Counted, design_signs
 from pacbayes._claims.kinds import with_kind
 from pacbayes._claims.measures import measures_of, named_metrics
 from pacbayes._claims.observe import Measure
-from pacbayes._claims.supported import check_options, kind_of, method_for
+from pacbayes._claims.supported import check_options, has_worst, kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Tally, settled, tally_of
 from pacbayes._data.labels import Labels
 from pacbayes._data.merging import Fingerprint
@@ -129,6 +129,11 @@ def check_measures(spec: Spec, measures: Sequence[Measure]) -> None:
         if measure.contrast == "wins" and not (by_row and metric.better):
             raise InputError(f"{name} needs a mean that says of each row which model is better.")
         method_for(kind_of(metric, measure.contrast), name, spec)
+        if not has_worst(metric, measure.contrast, spec):
+            raise InputError(
+                f"{name} has no worst value for a gap, as no one filling is always the worst. "
+                "Leave it out, or use --missing drop (missing='drop')."
+            )
     for name in named_metrics(spec) if spec.job == "audit" else ():
         if split_suffix(name)[1] and not spec.by:
             raise requirements.needs_subgroups(name)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
+from pacbayes._metrics.formulas import FORMULAS
 from pacbayes._numerics.checks import (
     check_above,
     check_choice,
@@ -45,7 +46,7 @@ KINDS = {
     "wins": "the share of wins over a baseline",
     "calibration-change": "the change in a calibration error",
     "quantile-change": "the change in a quantile",
-    "smooth": "a function of several means, such as the change in F1",
+    "smooth": "a function of several means, such as MCC or the change in F1",
     "auc-change": "the change in AUC",
     "roc": "recall at a false positive rate, and KS",
     "roc-change": "the change in those",
@@ -74,8 +75,8 @@ _OWN_BALANCE = Unsupported(
     "Its proof needs the classes in their own balance. Ask for precision and recall at a threshold."
 )
 _NO_WINS = Unsupported("Wins count rows or groups alike. Ask for NAME-change.")
-_APART = Unsupported("Audit each model on its own.")
 _BY_BRIER = Unsupported("Ask for brier-change, or audit each model on its own.")
+_BY_CLASS = Unsupported("Leave it out, or ask for recall and specificity, which need none.")
 _BY_ROW = Unsupported("Ask for mae-wins, or for the change in within@X.")
 
 # The last column of the table, for any other kind and for a mean.
@@ -100,7 +101,8 @@ _TABLE = {
                    _ONE_MEAN, _NO_WINS),
     "calibration-change": (_BY_BRIER,) * 8,
     "quantile-change": (_BY_ROW,) * 8,
-    "smooth":     (_APART,) * 8,
+    "smooth":     ("expansion", "expansion", "expansion", _BY_STRATUM, _BY_CLASS, _BY_CLASS,
+                   _ONE_MEAN, _ONE_MEAN),
     "auc-change": ("paired-reweighting", "blocks", "blocks", _BY_STRATUM, "paired-reweighting",
                    "blocks", _ONE_MEAN, _ONE_MEAN),
     "roc":        ("ranks", _RANKED, _RANKED, _BY_STRATUM, "ranks", _RANKED, _ONE_MEAN, _ONE_MEAN),
@@ -162,14 +164,22 @@ def kind_of(metric: Metric, contrast: str = "") -> str:
         return contrast
     kind = "roc" if metric.summary in ("recall-at-rate", "ks") else metric.summary
     if contrast and not metric.pairs_by_row:
-        return "smooth" if kind == "mean" else f"{kind}-change"
+        return "smooth" if metric.formula else f"{kind}-change"
     some_rows = metric.condition is not None or metric.mass is not None
     return "share" if kind == "mean" and some_rows else kind
 
 
 def is_supported(metric: Metric, contrast: str, spec: Spec) -> bool:
     method = SUPPORTED.get((kind_of(metric, contrast), design_of(spec)))
-    return method is not None and not isinstance(method, Unsupported)
+    usable = method is not None and not isinstance(method, Unsupported)
+    return usable and has_worst(metric, contrast, spec)
+
+
+def has_worst(metric: Metric, contrast: str, spec: Spec) -> bool:
+    """Whether a missing value can be taken at its worst, if that was asked for."""
+    if spec.missing != "worst" or kind_of(metric, contrast) != "smooth":
+        return True
+    return FORMULAS[metric.formula].terms == "share"
 
 
 def method_for(kind: str, name: str, spec: Spec) -> str:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pacbayes._claims.observe import Measure, Observed
+from pacbayes._claims.smooth import GroupTerms, term_sums
 from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
 from pacbayes._data.prepare import HEAVIEST, Subgroup, prepared_parts
@@ -37,9 +38,9 @@ class Part:
     """The tally of all rows, or of one subgroup's. Tallies of different rows are `merged`.
 
     With groups, the ``groups`` of each stratum stand in for the ``summaries`` until all rows are
-    in. Some jobs need the rows themselves, which are then ``kept``. ``graded`` counts the pieces
-    whose values need not be 0 or 1, and ``picture`` and the ``turns`` of each change are for
-    display only.
+    in. A function of several means has the sums of its ``terms``. Some jobs need the rows
+    themselves, which are then ``kept``. ``graded`` counts the pieces whose values need not be 0 or
+    1, and ``picture`` and the ``turns`` of each change are for display only.
     """
 
     rows: int = 0
@@ -50,6 +51,7 @@ class Part:
     strata: dict[Any, int] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=dict)
     groups: dict[Any, GroupSums] = field(default_factory=dict)
+    terms: dict[Any, Any] = field(default_factory=dict)
     kept: list[Rows] = field(default_factory=list)
     picture: dict[str, Any] = field(default_factory=dict)
     turns: dict[str, Any] = field(default_factory=dict)
@@ -96,6 +98,7 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
             part.turns[change.name] = change.turns(rows, spec)
     if rows.groups is None and rows.weights is not None:
         part.summaries[WEIGHTS] = _weight_sums(rows.weights, spec)
+    part.terms.update(term_sums(rows, spec, measures))
     for stratum, members in strata_of(rows):
         if members.groups is not None:
             summed = [mean for mean in means if not mean.takes_whole_groups(spec)]
@@ -126,10 +129,10 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
                 _add(summaries, stratum, by_group(sums, mean, spec), mean, spec)
     if spec.weights or spec.max_group_size:
         (sums,) = part.groups.values()
-        sizes = checked_sizes(sums, spec)
-        masses = sums[WEIGHTS] if spec.weights else sizes
-        summaries[WEIGHTS] = _weight_sums(masses / (spec.max_group_size or sizes), spec)
-    return replace(part, summaries=summaries)
+        masses = sums[WEIGHTS] if spec.weights else sums.sizes
+        summaries[WEIGHTS] = _weight_sums(masses / _divisors(sums, spec), spec)
+    terms = {key: sums.summed(_divisors(sums, spec)) for key, sums in part.terms.items()}
+    return replace(part, summaries=summaries, terms=terms)
 
 
 def _means_of(measures: Sequence[Measure]) -> list[Measure]:
@@ -165,9 +168,20 @@ def group_sums(rows: Rows, spec: Spec, means: Iterable[Measure]) -> GroupSums:
     return GroupSums.of(rows.groups, columns)
 
 
+def _divisors(sums: GroupSums | GroupTerms, spec: Spec) -> Any:
+    """What each group's sums are divided by: its size, or else the declared largest size."""
+    sizes, most = sums.sizes, spec.max_group_size
+    if most is not None and sizes.max() > most:
+        raise InputError(
+            f"The group {str(sums.labels[sizes.argmax()])!r} has {sizes.max():,} rows, more than "
+            f"the declared largest size, {most:,}. Declare a size that no group could exceed."
+        )
+    return most or sizes
+
+
 def by_group(sums: GroupSums, mean: Measure, spec: Spec) -> Observed:
     """Each group as one observation. With a largest size, a group weighs as much as its rows."""
-    sizes, most = checked_sizes(sums, spec), spec.max_group_size
+    sizes, divisors = sums.sizes, _divisors(sums, spec)
     weighed = (mean.name, "weight") in sums.limbs
     masses = sums[mean.name, "weight"] if weighed else sizes
     values = {
@@ -179,7 +193,7 @@ def by_group(sums: GroupSums, mean: Measure, spec: Spec) -> Observed:
         low=low,
         high=values.get("upper", low),
         counted=None if mean.metric.condition is None else masses > 0,
-        weights=masses / (most or sizes) if weighed or most else None,
+        weights=masses / divisors if weighed or spec.max_group_size else None,
     )
 
 
@@ -193,17 +207,6 @@ def masses_of(rows: Rows, spec: Spec) -> tuple[Ints, Floats]:
         return np.arange(len(rows)), masses
     _, groups, sizes = np.unique(rows.groups.codes, return_inverse=True, return_counts=True)
     return groups, masses / (spec.max_group_size or sizes[groups])
-
-
-def checked_sizes(sums: GroupSums, spec: Spec) -> Ints:
-    """Each group's number of rows, which may not pass the declared largest size."""
-    sizes, most = sums.sizes, spec.max_group_size
-    if most is not None and sizes.max() > most:
-        raise InputError(
-            f"The group {str(sums.labels[sizes.argmax()])!r} has {sizes.max():,} rows, more than "
-            f"the declared largest size, {most:,}. Declare a size that no group could exceed."
-        )
-    return sizes
 
 
 def refuse_shared_groups(strata: Sequence[GroupSums]) -> None:

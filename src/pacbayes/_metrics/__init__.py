@@ -21,6 +21,10 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "precision": classes.precision,
     "npv": classes.npv,
     "f1": classes.f1,
+    "macro-f1": classes.macro_f1,
+    "weighted-f1": classes.weighted_f1,
+    "mcc": classes.mcc,
+    "kappa": classes.kappa,
     "selection-rate": classes.selection_rate,
     "answered-error": classes.answered_error,
     "cost": classes.cost,
@@ -33,6 +37,7 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "mae": numbers.mae,
     "mse": numbers.mse,
     "rmse": numbers.rmse,
+    "r2": numbers.r2,
     "pinball": numbers.pinball,
     "mape": numbers.mape,
     "wape": numbers.wape,
@@ -55,6 +60,7 @@ BY_CLASS += ("fpr", "fnr")
 IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss", "bias")
 _WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "wape", "coverage"}
 _WITHOUT_PARAMETER |= {"ece", "ks", "average-precision"}
+_WITHOUT_PARAMETER |= {"macro-f1", "weighted-f1", "mcc", "kappa", "r2"}
 
 # The names of losses elsewhere in this package, scikit-learn's, and other common ones.
 _SPELLINGS = {
@@ -66,6 +72,10 @@ _SPELLINGS = {
     "fpr": "false-positive-rate fall-out",
     "fnr": "false-negative-rate miss-rate",
     "precision": "ppv",
+    "macro-f1": "f1-macro",
+    "weighted-f1": "f1-weighted",
+    "mcc": "matthews-corrcoef matthews-correlation matthews",
+    "kappa": "cohen-kappa cohens-kappa",
     "answered-error": "selective-risk selective-error",
     "auc": "roc-auc auroc roc-auc-ovr macro-auc",
     "ks": "ks-2samp ks-statistic kolmogorov-smirnov",
@@ -76,6 +86,7 @@ _SPELLINGS = {
     "mae": "absolute mean-absolute-error",
     "mse": "squared mean-squared-error",
     "rmse": "root-mean-squared-error",
+    "r2": "r-squared r^2 r²",
     "pinball": "mean-pinball-loss",
     "mape": "mean-absolute-percentage-error",
     "wape": "wmape weighted-absolute-percentage-error",

@@ -66,6 +66,22 @@ def f1(settings: Settings) -> Metric:
     return replace(_among("F1 score", settings, words, _either, "both"), transform="f1")
 
 
+def mcc(_: Settings) -> Metric:
+    return _of_table("Matthews correlation", "mcc")
+
+
+def kappa(_: Settings) -> Metric:
+    return _of_table("agreement beyond chance (Cohen's kappa)", "kappa")
+
+
+def macro_f1(_: Settings) -> Metric:
+    return _of_table("mean F1 score of the classes that were seen", "macro-f1")
+
+
+def weighted_f1(_: Settings) -> Metric:
+    return _of_table("F1 score, weighted by the true classes", "weighted-f1")
+
+
 def selection_rate(settings: Settings) -> Metric:
     positive = _positive(settings)
     return Metric(
@@ -109,6 +125,13 @@ def cost(settings: Settings) -> Metric:
     )
 
 
+def _of_table(quantity: str, formula: str) -> Metric:
+    """A function of the whole confusion matrix."""
+    return Metric(
+        quantity=quantity, takes="classes", better="higher", summary="smooth", formula=formula
+    )
+
+
 def _among(quantity: str, settings: Settings, words: str, holds: Any, reads: Any) -> Metric:
     """The share of some rows on which truth and prediction agree about the positive class."""
     positive = _positive(settings)
@@ -119,6 +142,7 @@ def _among(quantity: str, settings: Settings, words: str, holds: Any, reads: Any
         better="higher",
         binary=True,
         condition=Condition(words.format(positive), partial(holds, positive), reads),
+        formula={"prediction": "ratio", "both": "f1"}.get(reads, ""),
     )
 
 

@@ -18,7 +18,7 @@ OF_RANKS = get_args(OfRanks)
 # The endings of a metric's name that compare it with a baseline's, or among subgroups.
 ENDING = re.compile(r"[-_](change|wins|worst|gap|ratio)$", re.IGNORECASE)
 Contrast: TypeAlias = Literal["", "change", "wins"]
-Transform: TypeAlias = Literal["none", "root", "f1", "odds"]
+Transform: TypeAlias = Literal["none", "root", "f1", "odds", "stretch"]
 # What the true values weigh beside the errors in wape's share. It is so little that the largest
 # weight is nearly that of the largest error, which is what the bound pays for.
 ODDS = 1 / 8
@@ -27,6 +27,7 @@ TRANSFORMS: dict[str, Callable[[Any], Any]] = {
     "root": np.sqrt,
     "f1": lambda share: 2 * share / (1 + share),
     "odds": lambda share: ODDS * share / (1 - share) if share < 1 else math.inf,
+    "stretch": lambda shrunk: shrunk / (1 - abs(shrunk)) if abs(shrunk) < 1 else shrunk * math.inf,
 }
 
 
@@ -84,8 +85,10 @@ class Metric:
     condition : the rows that it averages over, if not all.
     mass : each row's weight in [0, 1], if the metric is a ratio of two means.
     transform : a rising function of the mean that gives the metric.
-    summary : "mean"; "class-mean", the mean of each true class's mean; "calibration";
+    summary : "mean"; "class-mean", the mean of each true class's mean; "calibration"; "smooth";
         "quantile", at ``level``; or one of `OF_RANKS`, where ``level`` is a false positive rate.
+    formula : its name among `FORMULAS`, if it is a function of several means ("smooth"), or if its
+        change is.
     root : whether a certificate also shows the square root.
     floored : whether a value at the worst end of the range has been clipped to it.
     constant : the best constant prediction, given targets and their weights.
@@ -100,7 +103,8 @@ class Metric:
     condition: Condition | None = None
     mass: Callable[[Column, Column], Floats] | None = None
     transform: Transform = "none"
-    summary: Literal["mean", "class-mean", "calibration", "quantile"] | OfRanks = "mean"
+    summary: Literal["mean", "class-mean", "calibration", "quantile", "smooth"] | OfRanks = "mean"
+    formula: str = ""
     level: float = 0.5
     root: bool = False
     floored: bool = False

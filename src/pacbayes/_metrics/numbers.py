@@ -39,7 +39,18 @@ def mse(settings: Settings) -> Metric:
 
 def rmse(settings: Settings) -> Metric:
     squared = mse(settings)
-    return replace(squared, quantity=f"root mean {squared.quantity}", transform="root", root=False)
+    quantity = f"root mean {squared.quantity}"
+    return replace(squared, quantity=quantity, transform="root", formula="rmse", root=False)
+
+
+def r2(settings: Settings) -> Metric:
+    """1 minus the mean squared error over the variance of the true values."""
+    if settings.y_range is None:
+        raise InputError(
+            "The range of the target is required: one unseen error of any size could void a bound "
+            "on r2. Declare it (--range LO HI, y_range=)."
+        )
+    return Metric(quantity="R²", takes="numbers", better="higher", summary="smooth", formula="r2")
 
 
 def pinball(settings: Settings) -> Metric:
@@ -95,6 +106,7 @@ def wape(settings: Settings) -> Metric:
         values=_errors_share,
         mass=partial(_errors_and_truths, most),
         transform="odds",
+        formula="wape",
     )
 
 

@@ -173,13 +173,14 @@ class Measurement:
             low + Fraction(scaled) * (high - low)
         )
         value = float(TRANSFORMS[self.transform](mean))
-        if self.transform == "none" or (mean, value) in ((0, 0), (1, 1), (1, math.inf)):
+        if self.transform == "none" or (mean, value) in ((0, 0), (1, 1), (0.5, 1), (1, math.inf)):
             return value
-        return round_up(value) if side == "upper" else round_down(value)
+        return round_up(value) if (side == "upper") == (value > 0) else round_down(value)
 
     def check(self) -> None:
         """Refuse a count or an observed value that the evidence does not bear out."""
-        if not self.range[0] < self.range[1] or (self.transform != "none" and self.range[0] < 0):
+        least = {"none": -math.inf, "stretch": -1.0}.get(self.transform, 0.0)
+        if not least <= self.range[0] < self.range[1]:
             raise InputError(f"The range of {self.metric} is unusable.")
         if self.ranks is not None:
             agrees = (self.n, self.observed) == (self.ranks.n, self.ranks.observed)

@@ -28,6 +28,7 @@ from pacbayes._results.evidence.posterior import (
     Wager,
 )
 from pacbayes._results.evidence.sample import SampleEvidence, StrataEvidence, WeightedEvidence
+from pacbayes._results.evidence.smooth import SmoothEvidence
 
 # The registry of evidence, and through each kind's METHODS, of methods.
 KINDS: tuple[type[Evidence], ...] = (
@@ -53,6 +54,7 @@ KINDS: tuple[type[Evidence], ...] = (
     CalibrationEvidence,
     PolicyEvidence,
     PolicyPosteriorEvidence,
+    SmoothEvidence,
     FiniteEvidence,
 )
 
@@ -70,6 +72,7 @@ __all__ = [
     "RecursiveEvidence",
     "RecursiveStage",
     "SampleEvidence",
+    "SmoothEvidence",
     "StagedBlock",
     "StagedEvidence",
     "StrataEvidence",

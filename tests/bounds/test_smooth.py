@@ -1,0 +1,108 @@
+"""The pieces of the bound on a smooth function of means, against values found in other ways."""
+
+from itertools import product
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+from pacbayes._metrics.formulas import FORMULAS
+from pacbayes.bounds._ratios import ratio_change
+from pacbayes.bounds._smooth import Box, Sums, _reach
+
+
+def p_value(gaps, counts):
+    """P(sum of each gap times a gamma variable > 0), by inverting its characteristic function."""
+
+    def wave(u):
+        return (
+            mp.fprod((1 - 1j * u * gap) ** -k for gap, k in zip(gaps, counts, strict=True)).imag / u
+        )
+
+    return 0.5 + mp.quad(wave, [0, 0.03, 0.1, 0.3, 1, 10, mp.inf]) / mp.pi
+
+
+@pytest.mark.parametrize("counts", [(3, 40, 3), (60, 900, 2), (2, 900, 60), (200, 0, 200)])
+def test_the_closed_form_is_never_sharper_than_gaffkes_test(counts):
+    values, counts = np.array([-1.0, 0.0, 1.0]), np.array(counts)
+    n = counts.sum()
+    values -= values @ counts / n
+    shift = float(_reach(n, (counts @ values**2, 0.0, n), values[2], -values[0], 0.05))
+    assert (
+        0.0005 < p_value((values - shift).tolist(), (counts + np.array([0, 0, 1])).tolist()) < 0.05
+    )
+
+
+@pytest.mark.parametrize("miss", [1.0, 0.5])
+def test_a_change_in_a_ratio_is_refuted_all_around_the_observed_rates(miss):
+    counts = np.array([[150.0, 0, 0], [0, 30, 6], [0, 14, 0]])
+    other = 2 if miss == 1 else 1
+    counts[0, other], counts[other, 0] = 12, 8
+    change = 2 * ratio_change(counts, counts > 0, miss, 0.05) - 1
+    over, under, (new, old) = np.array([1, 0, 0]), np.array([1, miss, 0]), np.nonzero(counts)
+    k = counts[new, old]
+    rate, scale = k @ over[old] / (k @ under[old]), k @ under[new] / (k @ under[old])
+    values = []
+    for r, w in product(rate + np.array([-0.06, 0.06]), scale * np.array([0.95, 1.05])):
+        gaps = over[new] - (r + change) * under[new] - w * (over[old] - r * under[old])
+        values.append(p_value([*gaps.tolist(), float(gaps.max())], [*k.tolist(), 1]))
+    assert 0.01 < max(values) < 0.045
+
+
+def expansion(formula, models, terms, counts):
+    width = (terms.shape[1] - 1) // models
+    sums = Sums(
+        counts.sum(), counts @ terms, terms.T * counts @ terms, formula.slots(models, width)
+    )
+    box = Box(sums, formula.families[models - 1], 0.05)
+    return box, formula.quotient(box, np.split(sums.terms[1:], models))
+
+
+def kinds_of_row(terms, models):
+    """The terms of each row with a target and predictions of 0, 1 or 2."""
+    rows, one = [], np.eye(4)
+    for y, *said in product(range(3), repeat=1 + models):
+        blocks = [
+            {
+                "classes": [*one[y] * (y == p), *one[y] * (y != p), *one[p] * (y != p)],
+                "share": [(p > 0) * y / 2, (p > 0) * (1 - y / 2)] if y != 1 else [0, p > 0],
+                "sizes": [abs(y - p) / 2, y / 2],
+                "squares": [(y - p) ** 2 / 4, (1 - y / 2) ** 2, y * (1 - y / 2), y**2 / 4],
+            }[terms]
+            for p in said
+        ]
+        rows.append(np.concatenate([[1.0], *blocks]))
+    return np.array(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "models"),
+    [(n, m) for n, f in FORMULAS.items() for m in (1, 2) if m == 2 or f.terms != "share"],
+)
+def test_the_test_encloses_the_true_gradient_and_what_it_leaves(name, models):
+    """The gradient at the true law comes from finite differences, and knows nothing of jets."""
+    formula, rng = FORMULAS[name], np.random.default_rng(0)
+    terms = kinds_of_row(formula.terms, models)
+    for _ in range(2):
+        law = rng.dirichlet(np.full(len(terms), 2.0))
+        counts = rng.multinomial(4000, law)
+
+        def parts(weights):
+            metric = expansion(formula, models, terms, 1e9 * weights)[1]
+            return np.array([metric.over.observed, metric.under.observed])
+
+        with np.errstate(all="ignore"):
+            over, under = true = parts(law)
+            slopes = np.array([parts(law + 1e-7 * step) - true for step in np.eye(len(law))]) / 1e-7
+            box, metric = expansion(formula, models, terms, counts)
+            excess = metric.over - metric.under * (over / under)
+            squares, cross, top, depth, left = box.test(excess)
+        wholes = terms @ box.whole[0]
+        values = slopes @ [1, -over / under] * (law @ wholes)
+        shift = -(counts @ values) / box.total
+        centred = values + shift * wholes
+        assert metric.truth.low < over / under < metric.truth.high
+        assert -excess.observed <= shift + left + 1e-6
+        assert counts @ centred**2 <= squares
+        assert -counts @ (centred * wholes) <= cross + 1e-3
+        assert -depth - 1e-5 <= centred.min() < centred.max() <= top + 1e-5

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import pacbayes
+from tests import manual
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,6 +74,13 @@ def matches(shown, printed):
         1 / 2 <= float(seen) / float(one) <= 2
         for seen, one in zip(found.groups(), usual, strict=True)
     )
+
+
+@pytest.mark.parametrize("page", ["commands.md", "metrics.md"])
+def test_generated_tables_are_current(page):
+    text = text_of(ROOT / "docs" / page)
+    assert manual.MARKED.search(text)
+    assert text == manual.current(text), "Run python -m tests.manual."
 
 
 def test_a_wrong_output_is_noticed():

@@ -16,7 +16,8 @@ from pacbayes._metrics import _SPELLINGS, METRICS, metric_named
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKED = re.compile(r"(<!-- (\w+), by python -m tests\.manual -->\n).*?(<!-- end -->)", re.DOTALL)
-PARAMETERS = {"cost": "fp=1,fn=5", "mape": "100%", "error": "0.95", "within": "2.5"}
+PARAMETERS = {"cost": ["@fp=1,fn=5"], "mape": ["@100%"], "error": ["@0.95"], "within": ["@2.5"]}
+PARAMETERS |= {"recall": ["", "@fpr=0.01"]}
 
 
 def table(head, rows):
@@ -51,11 +52,10 @@ def flags():
 
 def metrics():
     lists = defaultdict(list)
-    for stem in METRICS:
-        name = "@".join(filter(None, [stem, PARAMETERS.get(stem)]))
+    for name in (stem + rest for stem in METRICS for rest in PARAMETERS.get(stem, [""])):
         metric = metric_named(name, positive="1", y_range=(0, 1))
         rows = f", on rows {metric.condition.words}" if metric.condition else ""
-        others = ", ".join(f"`{other}`" for other in _SPELLINGS.get(stem, "").split())
+        others = ", ".join(f"`{other}`" for other in _SPELLINGS.get(name.replace("@100%", ""), "").split())
         lists[_HOLD[metric.takes]].append([f"`{name}`", metric.quantity + rows, others])
     head = ["metric", "what it is", "also spelled"]
     return (
@@ -68,7 +68,7 @@ def combinations():
         return "" if isinstance(method := SUPPORTED[kind, design], Unsupported) else method
 
     rows = ([words, *(cell(kind, design) for design in DESIGNS)] for kind, words in KINDS.items())
-    return table(["claim", *DESIGNS], rows)
+    return table(["claim", *DESIGNS], (row for row in rows if any(row[1:])))
 
 
 TABLES = {make.__name__: make for make in (commands, flags, metrics, combinations)}

@@ -55,7 +55,8 @@ def metrics():
     for name in (stem + rest for stem in METRICS for rest in PARAMETERS.get(stem, [""])):
         metric = metric_named(name, positive="1", y_range=(0, 1))
         rows = f", on rows {metric.condition.words}" if metric.condition else ""
-        others = ", ".join(f"`{other}`" for other in _SPELLINGS.get(name.replace("@100%", ""), "").split())
+        spellings = _SPELLINGS.get(name.replace("@100%", ""), "").split()
+        others = ", ".join(f"`{other}`" for other in spellings)
         lists[_HOLD[metric.takes]].append([f"`{name}`", metric.quantity + rows, others])
     head = ["metric", "what it is", "also spelled"]
     return (

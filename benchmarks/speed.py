@@ -96,7 +96,7 @@ def posterior() -> Iterator[Result]:
     losses, weights = np.random.default_rng(0).random((20_000, 2500)), np.full(2500, 1 / 2500)
     certify = partial(pb.certify_posterior, losses, loss_range=_UNIT, posterior=weights)
     work = "`certify_posterior`, 20,000 x 2,500"
-    yield Result(work, "`losses.sum()`", ratio(certify, losses.sum, 9), 4)
+    yield Result(work, "`losses.sum()`", ratio(certify, losses.sum, 9), 2.5)
     tracemalloc.start()
     certify()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,5 +1,6 @@
 import tracemalloc
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -113,13 +114,30 @@ def test_groups_are_averaged():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, bool])
-def test_the_matrix_is_not_copied(dtype):
+def test_the_matrix_is_not_copied(dtype, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 1)  # Each thread holds a few megabytes.
     losses = np.zeros((20_000, 1000), dtype=dtype)
     tracemalloc.start()
     pb.certify_posterior(losses, posterior=np.full(1000, 1e-3), loss_range=(-1, 1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4e6
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_matrix_gets_the_same_answer_from_any_number_of_threads(order, monkeypatch):
+    losses = np.random.default_rng(0).random((70_000, 100)).copy(order)
+    certify = partial(pb.certify_posterior, losses, posterior=np.full(100, 0.01), **UNIT)
+    certificates = []
+    for count in (1, 4):
+        monkeypatch.setattr("os.cpu_count", lambda count=count: count)
+        certificates.append(certify())
+    assert certificates[0].evidence == certificates[1].evidence
+    assert certificates[0].empirical == pytest.approx(losses.mean(), rel=1e-9)
+    assert pb.verify(certificates[0], losses).ok
+    losses[69_000, 7], losses[69_999, 7] = np.inf, -np.inf
+    with pytest.raises(pb.InputError, match=r"column 7, row 69,?000 .* inf is outside"):
+        certify()
 
 
 @pytest.mark.parametrize(

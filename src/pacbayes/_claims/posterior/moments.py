@@ -1,7 +1,9 @@
 """The moments of each column of a loss matrix, in one pass and in little memory."""
 
-from collections.abc import Iterator
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from pacbayes._errors import InputError
 from pacbayes._numerics import Floats
 
 _TILE = 2**17  # Values at a time, so that each pass after the first runs in the cache.
+_TILES_A_BLOCK = 16
+_MOST_BLOCKS = 12
+_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -35,21 +40,45 @@ class ColumnSums:
         limits: tuple[float, float],
         shortfall: bool,
     ) -> "ColumnSums":
-        """The sums for rows by columns in the given range."""
-        n, width = len(losses), limits[1] - limits[0]
+        """The sums for rows by columns in the given range.
+
+        Threads share the blocks of a large matrix. The blocks depend on its shape and layout
+        alone, so the number of processors does not change the result.
+        """
         height, _ = _tile_shape(losses)
-        sums, ones = np.zeros((3, losses.shape[1])), np.ones(height)
+        step = max(-(-len(losses) // (_MOST_BLOCKS * height)), _TILES_A_BLOCK) * height
+
+        def block(top: int) -> "ColumnSums":
+            return cls._of_block(losses[top : top + step], limits, shortfall, top)
+
+        if len(losses) <= step:
+            return block(0)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as threads:
+            return merged(*threads.map(block, range(0, len(losses), step)))
+
+    @classmethod
+    @np.errstate(invalid="ignore", over="ignore")  # Such values are refused just after their sum.
+    def _of_block(
+        cls, losses: NDArray[Any], limits: tuple[float, float], shortfall: bool, first_row: int
+    ) -> "ColumnSums":
+        (n, breadth), (height, stride), (low, high) = losses.shape, _tile_shape(losses), limits
+        sums, totals, width = np.zeros((3, breadth)), np.zeros(n, np.uint64), high - low
         # Scaling waits until the end, which saves a pass, unless the squares might overflow.
         scale = width if 1e-50 < width < 1e50 else 1.0
-        totals = np.zeros(n, np.uint64)
-        for rows, columns, tile in _tiles(losses, limits):
-            totals[rows] += bit_totals(losses[rows, columns])
-            if scale != width:
-                tile = tile / width
-            sums[0, columns] += ones[: len(tile)] @ tile
+        for top, left in product(range(0, n, height), range(0, breadth, stride)):
+            rows, columns = slice(top, top + height), slice(left, left + stride)
+            moved = losses[rows, columns].astype(np.float64, copy=False)
+            moved = moved - low if low else moved
+            tile, ones = moved if scale == width else moved / width, np.ones(len(moved))
+            sums[0, columns] += ones @ tile  # First, as BLAS is the quickest to fill the cache.
+            # One pass for the whole check: read as unsigned integers, floats from 0 up keep their
+            # order, and negative ones and NaN come above them all.
+            if moved.view(np.uint64).max() > np.float64(width).view(np.uint64):
+                refuse_unfit(losses[rows, columns].astype(float), limits, first_row + top, left)
+            totals[rows] += bit_totals(losses[rows, columns] if low else moved)
             sums[1, columns] += np.einsum("ij,ij->j", tile, tile)
             if shortfall:
-                sums[2, columns] += ones[: len(tile)] @ np.maximum(scale / 2 - tile, 0.0)
+                sums[2, columns] += ones @ np.maximum(scale / 2 - tile, 0.0)
         scaled = sums / [[scale], [scale**2], [scale]]
         return cls(n, scaled, height + n // height, Fingerprint.of(losses, totals))
 
@@ -76,23 +105,6 @@ class ColumnSums:
             spread = np.maximum(squares - risk**2, 0.0) + 4 * error * squares
             result["sample_variance"] = np.minimum(spread * self.n / (self.n - 1), 0.5)
         return result
-
-
-def _tiles(
-    losses: NDArray[Any], limits: tuple[float, float]
-) -> Iterator[tuple[slice, slice, Floats]]:
-    """Pieces of the matrix in float64, checked, less the low limit; each with its place."""
-    (low, high), (height, breadth) = limits, _tile_shape(losses)
-    for top in range(0, losses.shape[0], height):
-        for left in range(0, losses.shape[1], breadth):
-            rows, columns = slice(top, top + height), slice(left, left + breadth)
-            tile = losses[rows, columns].astype(np.float64, copy=False)
-            moved = tile - low if low else tile
-            # One pass for the whole check: read as unsigned integers, floats from 0 up keep their
-            # order, and negative ones and NaN come above them all.
-            if moved.view(np.uint64).max() > np.float64(high - low).view(np.uint64):
-                refuse_unfit(tile, limits, top, left)
-            yield rows, columns, moved
 
 
 def refuse_unfit(

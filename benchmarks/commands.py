@@ -46,10 +46,10 @@ def fit_and_predict() -> Iterator[Result]:
         options = "--target", "quality", "--range", "0", "10", "--out", run
         found = ratio(_python("-m", "pacbayes", "fit", wine, *options), plain_fits, 3)
         peer = "one fit of 100 extra trees and one default boosting"
-        yield Result("`pacbayes fit --out`, white wine", peer, found, 8)
+        yield Result("`pacbayes fit --out`, white wine", peer, found, 5)
         predict = partial(_python, "-m", "pacbayes", "predict", run)
         found = ratio(predict(many), partial(forest.predict, new), 3)
-        yield Result("`pacbayes predict`, 200,000 rows", "`predict` of those 100 trees", found, 3)
+        yield Result("`pacbayes predict`, 200,000 rows", "`predict` of those 100 trees", found, 2.5)
         found = ratio(predict(few), _python("-c", "import polars, scipy.stats"))
         heavy = (
             ", with PyTorch and Dask installed" if find_spec("torch") and find_spec("dask") else ""

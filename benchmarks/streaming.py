@@ -1,4 +1,4 @@
-"""`pacbayes certify` on 1e8 rows, beside Polars reading them: python -m benchmarks.streaming.
+"""`pacbayes certify` on 1e8 rows, beside Polars' streamed mean: python -m benchmarks.streaming.
 
 It needs Linux, for the peak memory, and 3 GB of temporary disk space.
 """
@@ -23,7 +23,8 @@ assert run(["certify", sys.argv[1], "--loss-column", "loss", "--range", "0", "1"
 """
 _POLARS = """
 import sys, polars as pl
-(pl.read_csv if sys.argv[1].endswith("csv") else pl.read_parquet)(sys.argv[1]).mean()
+scan = pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet
+scan(sys.argv[1]).mean().collect(engine="streaming")
 """
 _PEAK = "print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
 
@@ -43,7 +44,8 @@ def main() -> None:
         paths = {"CSV": Path(folder, "losses.csv"), "Parquet": Path(folder, "losses.parquet")}
         _measure(_WRITE, *paths.values())
         for kind, path in paths.items():
-            (ours, memory), (peer, peers_memory) = _measure(_CERTIFY, path), _measure(_POLARS, path)
+            runs = [(_measure(_CERTIFY, path), _measure(_POLARS, path)) for _ in range(3)]
+            (ours, memory), (peer, peers_memory) = map(min, zip(*runs, strict=True))
             print(
                 f"| {kind} | {memory:,} MB | {peers_memory:,} MB | {ours / peer:.1f} |", flush=True
             )

@@ -41,6 +41,16 @@ def test_moments_are_stable_and_the_bound_errs_outward():
     assert Fraction(certificate.bound) - mean >= np.sqrt(np.log(20) / (2 * losses.size))
 
 
+def test_one_long_batch_gives_the_evidence_of_many_short_ones():
+    losses = np.random.default_rng(0).beta(0.1, 0.1, 200_001)
+    accumulator = pb.Accumulator(loss_range=(0, 1))
+    for batch in np.array_split(losses, 9):
+        accumulator.update(batch)
+    short, long = accumulator.certificate().evidence, pb.certify(losses, loss_range=(0, 1)).evidence
+    assert (long.levels, long.counts) == (short.levels, short.counts)
+    assert long.sample_variance == pytest.approx(losses.var(ddof=1), rel=1e-12)
+
+
 def test_its_size_is_bounded():
     accumulator = pb.Accumulator((0, 1))
     for _ in range(30):

@@ -24,6 +24,7 @@ GRID = 2**17  # Losses are rounded up to multiples of 1/GRID of their range.
 _FINEST = 2**30  # The grid of weighted losses, until they fill too many cells.
 _MOST_CELLS = GRID + 1
 _LIMB = 2**31
+_TILE = 2**16  # Losses at a time, so that the passes over them run in the cache.
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,17 @@ class Histogram:
         total = Fraction(float(losses.sum() if counts is None else losses @ counts))
         centre = Fraction(float(total / n))
         # Squares are summed around the mean, where nothing cancels, and moved back exactly.
-        scratch = losses - float(centre)
-        np.square(scratch, out=scratch)
-        around = Fraction(float(scratch.sum() if counts is None else scratch @ counts))
-        levels = np.ceil(np.multiply(losses, GRID, out=scratch), out=scratch).astype(np.int64)
-        return cls.of(levels, counts, (total, around + 2 * centre * total - n * centre**2))
+        moved = 2 * centre * total - n * centre**2
+        if counts is not None or n <= _TILE:
+            levels, around = _levels_and_squares(losses, float(centre), counts)
+            return cls.of(levels, counts, (total, around + moved))
+        totals = np.zeros(GRID + 1, np.int64)
+        for start in range(0, n, _TILE):
+            levels, around = _levels_and_squares(losses[start : start + _TILE], float(centre))
+            np.add.at(totals, levels, 1)
+            moved += around
+        cells = np.flatnonzero(totals)
+        return cls(cells, totals[cells], (total, moved))
 
     def merge(self, *others: "Histogram") -> "Histogram":
         parts = (self, *others)
@@ -88,6 +95,16 @@ class Histogram:
             levels=tuple(levels.cells.tolist()),
             counts=tuple(levels.counts.tolist()),
         )
+
+
+def _levels_and_squares(
+    losses: Floats, centre: float, counts: Ints | None = None
+) -> tuple[Ints, Fraction]:
+    """Each loss's level on the grid, and the sum of the squared distances from a centre."""
+    scratch = losses - centre
+    np.square(scratch, out=scratch)
+    around = Fraction(float(scratch.sum() if counts is None else scratch @ counts))
+    return np.ceil(np.multiply(losses, GRID, out=scratch), out=scratch).astype(np.int64), around
 
 
 @dataclass(frozen=True)

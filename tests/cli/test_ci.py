@@ -83,8 +83,13 @@ def test_paths_start_from_the_configs_folder(cli, table):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('requires = ["recall>=0.8"]', "Did you mean 'require'?"),
-        ('Fail_If = "f1<0.5"', "Did you mean 'fail-if'?"),
+        ('requires = ["recall>=0.8"]', "The nearest is 'require'"),
+        ('Fail_If = "f1<0.5"', "The nearest is 'fail-if'"),
+        ("[audit]\ndelta = 0.1", "under no [section]"),
+        ('out = ["run"]', "one value"),
+        ('groups = ["id"]', "one value"),
+        ("threshold = true", "one number"),
+        ('range = "01"', "a pair"),
         ('config = "other.toml"', "does not know"),
         ('metric = "f1"\nmetrics = "recall"', "twice"),
         ("require = recall>=0.8", "line 4"),
@@ -97,7 +102,13 @@ def test_a_bad_config_is_refused(cli, table, text, message):
     assert done.code == 2 and message in done.err
 
 
+def test_the_configs_folder_is_no_pattern(cli, table):
+    config(COLUMNS, 'files = "t*.csv"\n')
+    assert cli("audit", "--config", Path("ci").rename("ci [1]") / "gate.toml").code == 0
+
+
 def test_no_file_is_refused(cli, table):
+    assert "Pass it as --config" in cli("audit", config(COLUMNS)).err
     for flags in (FLAGS, ("--config", config(COLUMNS, ""))):
         done = cli("audit", *flags)
         assert done.code == 2 and "No FILE was named" in done.err
@@ -171,7 +182,7 @@ def test_users_text_stays_text(cli, table):
     gate = ("--by", "sex", "--require", f"recall[{odd}]>=0.5", "--name", odd)
     done = cli("audit", table, *FLAGS, *gate, "--junit", "gate.xml", "--markdown")
     assert list(cases("gate.xml")) == ['recall[<b>"&]]>|@all\\x1b\ufffd]>=0.5']
-    assert not re.search(r"<b>|\x1b|(?<!\\)@all|&gt;\|", done.out)
+    assert not re.search(r"<b>|\x1b|@all|&gt;\|", done.out)
 
 
 def test_a_comment_leads_with_the_verdict_and_has_the_hashes(cli, table):

@@ -4,10 +4,11 @@ The commands get their flags from these fields, and the Python functions their k
 heavy is imported, so that `--help` is quick.
 """
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, get_origin
 
@@ -413,6 +414,8 @@ def files_of(given: Sequence[str] | None, spec: Spec) -> list[str]:
     files = given or (spec.config and _read_config(spec.config, spec.job).get("files"))
     if not files:
         raise InputError("No FILE was named. Give a path, or list the files in a --config.")
+    if config := next((file for file in files if file.lower().endswith(".toml")), None):
+        raise InputError(f"{config} is no table. Pass it as --config {config} (config= in Python).")
     return list(files)
 
 
@@ -430,23 +433,29 @@ def _read_config(path: Any, job: str) -> dict[str, Any]:
         if (name := known.get(key.replace("-", "_"))) is None:
             (nearest,) = get_close_matches(key.lower().replace("-", "_"), known, n=1, cutoff=0)
             raise InputError(
-                f"{path} has the key {key!r}, which {job} does not know. Did you mean "
-                f"{nearest.replace('_', '-')!r}?"
+                f"{path} has the key {key!r}, which {job} does not know. The nearest is "
+                f"{nearest.replace('_', '-')!r}. Keys are flags' names, under no [section]."
             )
         if name in config:
             raise InputError(f"{path} gives {key!r} twice, in two spellings. Give one list.")
         config[name] = value
 
-    def placed(name: str, given: object) -> str:
-        """A baseline may be a column or a model too."""
-        beside = Path(path).parent / Path(str(given)).expanduser()
-        is_model = name == "baseline" and not (beside.exists() or glob(str(beside)))  # noqa: PTH207
-        return str(given if is_model or given == "-" else beside)
+    def placed(name: str, given: str) -> str:
+        """The folder's name is no part of a pattern, and a baseline may be a column or a model."""
+        folder, own = Path(path).parent, Path(given).expanduser()
+        if name in ("files", "baseline", "truth") and not os.path.lexists(folder / own):
+            pattern = str(Path(escape(str(folder)), own))
+            if glob(pattern, recursive=True):  # noqa: PTH207 (it may be absolute)
+                return pattern
+            if name == "baseline" or given == "-":
+                return given
+        return str(folder / own)
 
     for name in config.keys() & {"files", "baseline"}:
-        config[name] = [placed(name, given) for given in _several(config[name])]
-    paths = config.keys() & {"truth", "out", "junit", "model_file"}
-    return config | {name: placed(name, config[name]) for name in paths}
+        config[name] = [placed(name, str(given)) for given in _several(config[name])]
+    for name in config.keys() & {"truth", "out", "junit", "model_file"}:
+        config[name] = placed(name, _converted(Spec.__dataclass_fields__[name], config[name]))
+    return config
 
 
 def _by_name(job: str) -> dict[str, Field[Any]]:
@@ -468,7 +477,7 @@ def _converted(declared: Field[Any], value: Any) -> Any:
     kind = kind if get_origin(kind) is tuple else next(iter(get_args(kind)), kind)
     try:
         if kind == tuple[float, float]:
-            low, high = value
+            low, high = _several(value)
             return float(low), float(high)
         if kind == tuple[str, ...]:
             if isinstance(value, Mapping):
@@ -476,9 +485,16 @@ def _converted(declared: Field[Any], value: Any) -> Any:
             return tuple(map(str, _several(value)))
         if (kind is bool and value not in (0, 1)) or (kind is int and value != int(value)):
             raise ValueError
+        if isinstance(value, list | dict) or (isinstance(value, bool) and kind in (int, float)):
+            raise ValueError
         return kind(value)  # type: ignore[operator]
     except (TypeError, ValueError, OverflowError):
-        wanted = {float: "one number", int: "a whole number", bool: "true or false"}
+        wanted = {
+            float: "one number",
+            int: "a whole number",
+            bool: "true or false",
+            str: "one value",
+        }
         name = f"{declared.name} ({option_of(declared).flag})"
         raise InputError(
             f"{name} must be {wanted.get(kind, 'a pair (low, high)')}, got {value!r}."  # type: ignore[arg-type]

@@ -72,7 +72,8 @@ def comment(result: Result) -> str:
     _, claims = display.summary_markdown(replace(summary, gate=())).split("\n\n", 1)
     details = display.record_markdown(result, replace(summary, cautions=()), folded=True)
     parts = [title, *(_shortened(part.strip()) for part in (gate, claims) if part), details]
-    return "\n\n".join(parts)
+    # GitHub notifies "@name" even if the sign is escaped, but not across a space of no width.
+    return re.sub(r"(?<![^\W_])\\@", r"\g<0>&#8203;", "\n\n".join(parts))
 
 
 def _shortened(markdown: str) -> str:

@@ -14,6 +14,7 @@ from validity.limits import SMALL_DELTA
 
 _ROWS, _JUST = 1000, 1e-7
 _PREVALENCE = 0.2
+_ERRORS = ("answered-error", "fpr", "fnr")
 
 # By how much a metric beats its limit at each threshold, from the positives and negatives flagged.
 Slack = Callable[[Floats, Floats], Floats]
@@ -29,6 +30,14 @@ def _restated(hits: Floats, false: Floats) -> Floats:
 
 def _recall(hits: Floats, _: Floats) -> Floats:
     return hits / hits[-1] - 0.7 - _JUST
+
+
+def _specificity(_: Floats, false: Floats) -> Floats:
+    return 1 - false / false[-1] - 0.7 - _JUST
+
+
+def _npv(hits: Floats, false: Floats) -> Floats:
+    return _precision(false[-1] - false, hits[-1] - hits)
 
 
 def _accuracy(hits: Floats, false: Floats) -> Floats:
@@ -73,6 +82,9 @@ _LAWS = (
     _Law("abstaining", "answered-error", _precision, _GOOD_THEN_FLAT),
     _Law("recall", "recall", _recall, np.linspace(1, 0, 2000)),
     _Law("a flat accuracy", "accuracy", _accuracy, _FLAT_TOP),
+    _Law("the rate of misses", "fnr", _recall, np.linspace(1, 0, 2000)),
+    _Law("the rate of false alarms", "fpr", _specificity, np.linspace(1, 0, 2000)),
+    _Law("a column's worst", "precision-worst[0]", _precision, _GOOD_THEN_FLAT, 2),
     _Law("precision", "precision", _restated, _TWO_STEPS, design="prevalence"),
     _Law("recall", "recall", _recall, np.linspace(1, 0, 2000), design="prevalence"),
     _Law("a balanced accuracy", "balanced-accuracy", _balanced, _FLAT_TOP, design="prevalence"),
@@ -85,6 +97,8 @@ _LAWS = (
             ("slowly falling", "precision", _precision, np.linspace(0.95, 0, 2000), 0),
             ("one poor subgroup", "precision-worst", _precision, _GOOD_THEN_FLAT, 1),
             ("recall", "recall", _recall, np.linspace(1, 0, 2000), 0),
+            ("the rate of false alarms", "fpr", _specificity, np.linspace(1, 0, 2000), 0),
+            ("in the mirror", "npv", _npv, 1 - _GOOD_THEN_FLAT[::-1], 0),
             ("the worst recall", "recall-worst", _recall, np.full(2000, 0.5), 1),
             ("a flat accuracy", "accuracy", _accuracy, _FLAT_TOP, 0),
         )
@@ -98,6 +112,10 @@ def under_design(name: str) -> Iterator[Check]:
         yield simulated(
             f"choose_threshold: {name}", law.name, partial(_trial, law), 24 // len(laws) + 1
         )
+    if name != "prevalence":
+        yield simulated(
+            f"choose_threshold: {name}, a ratio", "just unfair", partial(_unfair, name), 3
+        )
 
 
 def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
@@ -110,7 +128,7 @@ def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
         options = {"by": {str(k): labels == k + 1 for k in range(law.columns)}}
     rows, design = _sampled(law.design, truth, rng)
     options = {"by": {k: x[rows] for k, x in options["by"].items()}} if law.columns else {}
-    limit = f"<={0.3 - _JUST}" if law.metric == "answered-error" else f">={0.7 + _JUST}"
+    limit = f"<={0.3 - _JUST}" if law.metric in _ERRORS else f">={0.7 + _JUST}"
 
     def chosen(delta: float) -> int | None:
         require = law.metric + limit
@@ -125,6 +143,28 @@ def _trial(law: _Law, rng: np.random.Generator, delta: float) -> Bools:
     false = law.slack(np.cumsum(law.chances), np.cumsum(1 - law.chances)) < 0
     variants = ours, naive, halfway, ours if delta <= SMALL_DELTA else chosen(4 * delta)
     return np.array([place is not None and false[place] for place in variants])
+
+
+def _unfair(design: str, rng: np.random.Generator, delta: float) -> Bools:
+    """A fifth of one subgroup has the lowest score, so every other threshold gives a ratio of 0.8.
+
+    It has no mutant with half the margin.
+    """
+    truth, second = rng.random((2, _ROWS)) < 0.5
+    lowest = second & (rng.random(_ROWS) < 0.2)
+    scores = np.where(lowest, 0, 1 + rng.integers(200, size=_ROWS) + 50 * truth)
+    rows, options = _sampled(design, truth, rng)
+
+    def errs(delta: float) -> bool:
+        require = f"selection-rate-ratio>={0.8 + _JUST}"
+        found = pb.choose_threshold(
+            truth[rows], scores[rows], by=second[rows], require=require, delta=delta, **options
+        )
+        return bool(found.threshold)
+
+    rates = [(scores[own, None] >= np.arange(1, 200)).mean(axis=0) for own in (second, ~second)]
+    ours, naive = errs(delta), np.any(np.min(rates, axis=0) > (0.8 + _JUST) * np.max(rates, axis=0))
+    return np.array([ours, naive, ours, ours if delta <= SMALL_DELTA else errs(4 * delta)])
 
 
 def _sampled(design: str, truth: Bools, rng: np.random.Generator) -> tuple[Ints, dict[str, Any]]:
@@ -149,4 +189,4 @@ def _without_a_margin(law: _Law, observed: Floats) -> int | None:
         return None
     if law.metric.endswith("accuracy"):
         return int(observed.argmax())
-    return int(met[0] if law.metric.startswith("recall") else met[-1])
+    return int(met[0] if law.metric.startswith(("recall", "fnr", "npv")) else met[-1])

@@ -1,5 +1,6 @@
 """The `pacbayes` command: the jobs on a model's results, the other commands, and the status."""
 
+import gc
 import shlex
 import sys
 import traceback
@@ -217,4 +218,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A terminal may lack a character of a user's text.
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # The libraries' objects live to the end. Searching them for garbage, during their import and
+    # again at the exit, takes a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

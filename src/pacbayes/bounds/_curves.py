@@ -8,10 +8,9 @@ two class sizes. docs/proofs.md has the proofs.
 import math
 
 import numpy as np
-from scipy.special import betainc, ndtr, ndtri
+from scipy.special import betainc, gammaln, log_ndtr, ndtr, ndtri
 
 from pacbayes._numerics import Floats, Ints, Side
-from pacbayes._numerics.kl import kl_inverse_upper
 from pacbayes._numerics.rounding import TAIL_MARGIN, least_accepted
 from pacbayes.bounds._auc import region
 from pacbayes.bounds._holdout import binomial_limit
@@ -21,11 +20,12 @@ _ROUNDOFF = 1e-9
 _RANKS = 512  # Of the negatives, at which a curve is kept.
 _STRIDES = 16  # Across the ranks. The lower bound on KS spends most of delta on the first nine.
 _LARGEST_RADIUS = 38.0  # Of two normal scores. A float holds no smaller tail.
-_PRECISION_SHARES = 0.02, 0.25, 0.73  # Of delta: the positives' number, their mean, and each one.
-_BY_RANK = 0.3  # The share of the scores' cost that falls with their rank.
-_EXCESSES = np.concatenate([np.arange(40) / 16, 2.5 * 1.125 ** np.arange(32)])
-MOST_BINS = 512
-_LEAST_IN_BIN = 5
+_COUNT_SHARE = 0.02  # Of delta, for a limit on the positives' share of the rows.
+_MEAN_FARE, _RANK_FARE = 0.2, 0.35  # Shares of the budget. All positives have the rest alike.
+_SCORES = np.concatenate([np.arange(96) / 32, 3 * 1.125 ** np.arange(32)])  # Steps of a normal one.
+_LIKELY = 40  # The step at which a pole is chosen.
+_POLES = 1 + 2.0 ** np.arange(-10, 20, 0.25)
+_PRICES = 2.0 ** np.arange(-18, 1, 0.5)
 
 
 def positives_above(positives: Floats, negatives: Floats, ranks: Ints) -> Ints:
@@ -114,53 +114,73 @@ def ks_bound(curves: Ints, m: int, n: int, side: Side, delta: float) -> float:
 
 def precision_bins(
     positives: Floats, negatives: Floats, side: Side
-) -> tuple[float, Ints, Ints, Floats]:
+) -> tuple[float, Ints, Ints, Ints]:
     """The average precision of sorted scores, and its positives in bins from the highest down.
 
     A positive's peers are the other rows that score as high. Each bin has its number of positives,
-    their fewest peers, and their greatest share of peers that count for the ``side``, with one more
-    than was seen. Positives count for an upper bound, and negatives for a lower one.
+    the most peers of one of them that count for the ``side``, and the fewest that do not.
+    Positives count for an upper bound, and negatives for a lower one.
     """
-    m = len(positives)
     hits, alarms = (len(s) - np.searchsorted(s, positives)[::-1] for s in (positives, negatives))
-    peers, counted = hits - 1 + alarms, hits - 1 if side == "upper" else alarms
-    units, steps = max(m // _LEAST_IN_BIN, 1), np.arange(MOST_BINS)
-    starts = np.unique(steps**2 * units // MOST_BINS**2) * _LEAST_IN_BIN  # Finer at the top.
-    shares = np.minimum((counted + 1) / np.maximum(peers, 1), 1.0)
+    counted, others = (hits - 1, alarms) if side == "upper" else (alarms, hits - 1)
+    cuts = ranks_across(len(hits) - 1)  # A tie that lies across one gets a bin of its own.
+    edges = np.union1d(np.searchsorted(hits, hits[cuts[:-1]]), hits[cuts[1:] - 1])
     observed = float(np.mean(hits / (hits + alarms)))
-    return observed, np.diff(starts, append=m), peers[starts], np.maximum.reduceat(shares, starts)
+    return observed, np.diff(edges), counted[edges[1:] - 1], others[edges[:-1]]
 
 
-def precision_bound(counts: Floats, peers: Floats, shares: Floats, n: int, delta: float) -> float:
+def precision_bound(counts: Floats, counted: Floats, others: Floats, n: int, delta: float) -> float:
     """From the `precision_bins` of n rows, a bound on the average precision.
 
     That is the mean, over new positives, of the precision at each one's score. A lower bound is
-    given as 1 less it. Each positive's precision has a limit at an unknown normal score. Few of
-    those scores can be large, and the bound is the most that Gaffke's can then be.
+    given as 1 less it. The true precision at each positive has a p-value, and so has their mean in
+    Gaffke's test. Each small p-value has a cost, and the bound is the most that a budget can buy.
+    It holds for i.i.d. rows. Source: docs/proofs.md, from the theorem behind `gaffke`.
+
+    >>> scores = np.arange(1000.0)
+    >>> observed, *bins = precision_bins(scores + 500, scores, "lower")
+    >>> round(observed, 3), round(1 - precision_bound(*bins, 2000, 0.05), 3)
+    (0.887, 0.838)
     """
-    m = float(counts.sum())
-    z_count, z_mean, z_each = (-float(ndtri(delta * share)) for share in _PRECISION_SHARES)
-    free = max(z_each - 0.4, 0.0)  # A score costs the square of its excess over this.
-    cost = (1 + free**2) * ndtr(-free) - free * math.exp(-(free**2) / 2) / math.sqrt(2 * math.pi)
-    budget = cost / (delta * _PRECISION_SHARES[2]) * (1 + 1e-6)
-    # The highest rows' limits are the widest, so their scores cost the most.
-    by_rank = 1 / ((np.append(peers[1:], n - 1) + 1) * (1 + math.log(n)))
-    fares = _BY_RANK * by_rank + (1 - _BY_RANK) / (n * float(upper_limit(m, n, z_count)))
-    nats = (free + _EXCESSES) ** 2 / (2 * np.maximum(peers, 1)[:, None])
-    # Between two steps, a score has the later one's limit at the earlier one's cost.
-    limits = np.column_stack([kl_inverse_upper(shares[:, None], nats), np.ones(len(peers))])
-    costs, poles = (
-        np.outer(fares, np.append(0.0, _EXCESSES**2)),
-        1 + 2.0 ** np.arange(-10, 20, 0.25),
-    )
+    m, z = float(counts.sum()), max(-float(ndtri(delta)) - 0.5, 0.0) + _SCORES
+    most_positives = n * float(upper_limit(m, n, -float(ndtri(delta * _COUNT_SHARE))))
+    budget = math.gamma(2.5) / (1 - _COUNT_SHARE) * 1.001  # The last factor covers the rounding.
+    # The highest rows' precisions are the least certain, so their p-values cost the most.
+    most_peers = np.minimum(counted + np.append(others[1:], n), n - 1)
+    by_rank = 1 / ((most_peers + 3) * math.log1p(n / 2.5))
+    fares = _RANK_FARE * by_rank + (1 - _RANK_FARE - _MEAN_FARE) / most_positives
+
+    def cost(log_p: Floats) -> Floats:
+        """Between two steps, a value is taken as the later one, at the earlier one's cost."""
+        nats = np.maximum(math.log(delta) - log_p, 0.0)
+        return np.insert(nats * np.sqrt(nats), 0, 0.0, axis=-1)
+
+    counted, others = counted[:, None], others[:, None]
+    rates = np.clip(upper_limit(counted - 1, np.maximum(counted + others, 1), z), 1e-99, 1 - 1e-15)
+    costs = fares[:, None] * cost(_log_mid_p(counted, others, rates))
+    mean_costs = _MEAN_FARE * cost(log_ndtr(-z[:-1]))  # The last score alone is over the budget.
 
     def reweighted(pole: Floats, logs: Floats) -> Floats:
-        moved = logs + np.log1p(-1 / pole) - z_mean**2 / 2
-        return np.asarray(-pole * np.expm1(moved / m))
+        return np.asarray(-pole * np.expm1((logs + np.log1p(-1 / pole)) / m))
 
     # Any pole and any price on the budget give a bound.
-    guess = counts @ np.log1p(-limits[:, len(_EXCESSES) // 4, None] / poles)
-    pole = poles[np.argmin(reweighted(poles, guess))]
-    logs, prices = np.log1p(-limits / pole), m * 2.0 ** np.arange(-16, 2, 0.5) / pole
-    least = max(counts @ (logs + price * costs).min(axis=1) - price * budget for price in prices)
+    guess = counts @ np.log1p(-rates[:, _LIKELY, None] / _POLES) - z[_LIKELY] ** 2 / 2
+    pole = _POLES[np.argmin(reweighted(_POLES, guess))]
+    logs = np.log1p(-np.column_stack([rates, np.ones(len(counts))]) / pole)
+    least = max(
+        counts @ (logs + price * costs).min(axis=1)
+        + (price * (mean_costs - budget) - z * z / 2).min()
+        for price in _PRICES * m / pole
+    )
     return min(float(reweighted(pole, least)) + _ROUNDOFF, 1.0)
+
+
+def _log_mid_p(events: Floats, others: Floats, rate: Floats) -> Floats:
+    """A bound on ln(P(fewer events) + P(as many)/2), at a rate no lower than the observed one.
+
+    The chances of fewer and fewer events fall at least as fast as a geometric series.
+    """
+    ways = gammaln(events + others + 1) - gammaln(events + 1) - gammaln(others + 1)
+    ratio = events * (1 - rate) / ((others + 1) * rate)
+    series = 1 / (1 - ratio) - 0.5
+    return np.asarray(ways + events * np.log(rate) + others * np.log1p(-rate) + np.log(series))

@@ -169,7 +169,7 @@ def _subdivided(nodes: Floats) -> Floats:
 _MOST_BLOCKS = 768
 
 
-def upper_limit(errors: Floats | float, n: float, z: Floats | float) -> Floats:
+def upper_limit(errors: Floats | float, n: Floats | float, z: Floats | float) -> Floats:
     """A limit on p that misses with chance at most Phi(-z), for z >= 0. It rises with the errors.
 
     With q = (errors + 1)/n, it solves n (p - q)^2 = z^2 m (1 - m) for m = (q + 2 p)/3, at which

@@ -84,8 +84,10 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
     )
     names = source.subject.baseline_names
     theirs, more = _of_one_model(replace(source, spec=alone), names, beside=spec)
-    if (theirs.kind == "numbers") != (spec.kind == "numbers") or (
-        theirs.kind == "scores" and len(spec.classes) > 2
+    if (
+        (theirs.kind == "numbers") != (spec.kind == "numbers")
+        or (theirs.kind == "scores" and len(spec.classes) > 2)
+        or (spec.kind, theirs.kind) == ("scores", "distributions")
     ):
         raise InputError(
             f"The model's predictions are {_HOLD[spec.kind]}, and the baseline's are "
@@ -165,6 +167,8 @@ def _of_one_model(
             remarks.append(Remark("default-threshold", "No threshold was given, so it is 0.5."))
     elif kind == "scores" and takes and "classes" not in takes:
         remarks.append(Remark("unused-option", "None of these metrics depends on the threshold."))
+    if kind == "scores" and spec.positive is not None:
+        remarks += _label_signs(spec, survey, spec.threshold if "classes" in takes else None)
     if kind == "numbers" and spec.range is None and not (takes or beside):
         text = "For mae and rmse too, declare the target's range: --range LO HI, or y_range=."
         remarks.append(Remark("no-range", text))
@@ -402,6 +406,21 @@ def _other_class_signs(spec: Spec) -> list[Sign]:
     text = (
         f"By its name, {spec.predictions[0]} is the score of {spec.classes[1]!r}, and the positive "
         f"class is {spec.positive!r}. Give the positive class's column."
+    )
+    return [Sign("other-class", text, "the scores are those of the positive class")]
+
+
+def _label_signs(spec: Spec, survey: Survey, threshold: float | None) -> list[Sign]:
+    """The sign that predicted classes, taken as scores, would not single out the positive one."""
+    labels = sorted(survey.guesses, key=natural)
+    cut = natural(str(spec.positive))[0] if threshold is None else threshold
+    agree = all((natural(label)[0] >= cut) == (label == spec.positive) for label in labels)
+    if agree or not survey.guesses.keys() <= survey.truths.keys():
+        return []
+    text = (
+        f"{spec.predictions[0]} holds the classes {listing(labels, 5)}, which as scores would not "
+        f"stand for the positive class, {spec.positive!r}. Give that class's scores, or ask only "
+        "for metrics of the predicted class, such as recall."
     )
     return [Sign("other-class", text, "the scores are those of the positive class")]
 

@@ -102,7 +102,9 @@ class Measure:
         """Its name in a claim about rows or groups, as the ``noun`` says."""
         if self.contrast == "wins":
             return f"share of wins in the {self.metric.quantity} (among {noun} that do not tie)"
-        return "change in the " * bool(self.contrast) + self.metric.quantity
+        apart = self.metric.summary == "auc" and noun == "groups"
+        pairs = " over pairs of rows from different groups" * apart
+        return "change in the " * bool(self.contrast) + self.metric.quantity + pairs
 
     @property
     def is_mean(self) -> bool:

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 import pacbayes as pb
 from pacbayes._numerics import Floats
 from pacbayes._results.evidence.lists import Listing
-from validity import certifiers, formulas, learners, lists
+from validity import certifiers, formulas, learners, lists, orders
 from validity.checks import Check, simulated
 from validity.designs import design_named
 from validity.laws import SPIKES, UNIT, bernoulli
@@ -34,6 +34,7 @@ def checks() -> Iterator[Check]:
     yield certifiers.searched("searches for free", "noise", "rows", _plain, runs=10)
     fixed = partial(mock.patch.object, Listing, "bound", _as_if_fixed)
     yield lists.lured("takes a list that groups decide as fixed", 1, 36, fixed)
+    yield from orders.wrong_methods()
     memorised = partial(learners.trained, _on_training_rows, noise, noise.shuffled, 200, np.abs)
     yield simulated("scores its training rows", noise.name, memorised, runs=5)
 

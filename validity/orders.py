@@ -1,6 +1,6 @@
 """Metrics of the scores' order, on laws where the bootstrap is too sure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -8,13 +8,17 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 import pacbayes as pb
-from pacbayes._numerics import Floats
+from pacbayes._numerics import Floats, Ints
 from validity.audits import each_side
 from validity.checks import Check, simulated
 from validity.truths import THREE_CLASSES, TWO_CLASSES
 
 _CURVES = ("ks", "recall@fpr=0.2", "average-precision")
 _BELL = ndtri((np.arange(500) + 0.5) / 500)
+_HEAVY = 20
+
+# From the observations' sizes, each row's observation and the options that declare the design.
+_Design = Callable[[Ints], tuple[Ints, dict[str, Any]]]
 
 
 def checks() -> Iterator[Check]:
@@ -32,7 +36,19 @@ def checks() -> Iterator[Check]:
         yield simulated("audit, a change in AUC", f"a rare large loss, {law}", trial, runs=4)
     for law, strays in {"shared scores": 0.0, "shared scores and rare bad groups": 0.02}.items():
         yield simulated("audit, AUC of groups", law, partial(_grouped, strays), runs=4)
+    for law, design in {"a rare heavy row": _weighted, "a rare large group": _sized}.items():
+        trial = partial(_all_the_errors, design)
+        yield simulated("audit, AUC of groups", f"{law} holds all the errors", trial, runs=8)
     yield simulated("audit, AUC of many classes", "a rare class", _rare_class, runs=8)
+
+
+def wrong_methods() -> Iterator[Check]:
+    """Each leaves out one thing that a bound on ranks must allow for."""
+    for subject, design in {
+        "ranks a group's rows as independent": lambda sizes: (_sized(sizes)[0], {}),
+        "ranks rows without their weights": lambda sizes: (_weighted(sizes)[0], {}),
+    }.items():
+        yield simulated(subject, "rare errors", partial(_all_the_errors, design), runs=12)
 
 
 def _curves(
@@ -69,6 +85,24 @@ def _grouped(strays: float, rng: np.random.Generator, delta: float) -> Any:
     rows = (6 * rng.integers(len(_BELL), size=(150, 1)) + np.arange(6)).ravel()
     audit = partial(pb.audit, y[rows], scores[rows], groups=np.arange(len(rows)) // 6)
     return each_side(audit, {"auc": TWO_CLASSES["auc"](y, scores, None)}, delta)
+
+
+def _all_the_errors(design: _Design, rng: np.random.Generator, delta: float) -> Any:
+    """One observation in 400 is a positive that scores last, and counts for `_HEAVY` others."""
+    kinds = rng.choice(3, 400, p=[0.5, 0.4975, 0.0025])
+    rows, options = design(np.array([1, 1, _HEAVY])[kinds])
+    y, scores = np.array([[0, 1, 1], [0.4, 0.6, 0.1]])[:, kinds[rows]]
+    truth = 0.4975 / (0.4975 + 0.0025 * _HEAVY)
+    return each_side(partial(pb.audit, y, scores, **options), {"auc": truth}, delta)
+
+
+def _weighted(sizes: Ints) -> tuple[Ints, dict[str, Any]]:
+    return np.arange(len(sizes)), {"weights": sizes, "max_weight": _HEAVY}
+
+
+def _sized(sizes: Ints) -> tuple[Ints, dict[str, Any]]:
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    return groups, {"groups": groups, "max_group_size": _HEAVY}
 
 
 def _rare_class(rng: np.random.Generator, delta: float) -> Any:

@@ -111,6 +111,8 @@ def test_groups_count_only_pairs_from_different_groups(tmp_path):
     assert audit["auc"].observed == pytest.approx(seen)
     assert audit["auc-change"].observed == pytest.approx(seen - before)
     assert audit["auc"].n == len(set(groups))
+    for name in ("auc", "auc-change"):
+        assert "pairs of rows from different groups" in audit[name].sentence
     assert seen - 0.15 < audit["auc"].lower < seen < audit["auc"].upper < seen + 0.1
     assert reopened(audit, tmp_path).claims == audit.claims
 
@@ -132,6 +134,33 @@ def test_weights_are_scikit_learns():
     assert 0.5 < claim.lower < claim.observed < claim.upper
 
 
+def test_weights_far_below_the_declared_largest_prove_nothing():
+    y, new, _ = scored(200)
+    assert pb.audit(y, new, weights=np.full(200, 1e-200), max_weight=1, metrics="auc")[
+        "auc"
+    ].vacuous
+
+
+@pytest.mark.parametrize(
+    ("positive", "negative", "metrics"),
+    [(0, 1, "auc"), (False, True, "ks"), (1, 2, "auc"), (2, 1, ["auc", "recall"])],
+)
+def test_predicted_classes_are_not_taken_for_scores_of_another(positive, negative, metrics):
+    y, new, old = scored()
+    truth, labels = (np.where(flags, positive, negative) for flags in (y, old > 0.5))
+    with pytest.raises(pb.InputError, match="would not stand for the positive class"):
+        pb.audit(truth, new, baseline=labels, positive=positive, metrics=metrics)
+
+
+@pytest.mark.parametrize("negative", [0, -1])
+def test_predicted_classes_may_serve_as_scores_of_the_greater(negative):
+    y, new, old = scored()
+    truth, labels = (np.where(flags, 1, negative) for flags in (y, old > 0.5))
+    audit = pb.audit(truth, new, baseline=labels, metrics=["auc", "recall"])
+    change = sk.roc_auc_score(y, new) - sk.roc_auc_score(y, labels)
+    assert audit["auc-change"].observed == pytest.approx(change)
+
+
 def test_a_group_above_the_declared_size_is_refused():
     y, new, _ = scored(200)
     with pytest.raises(pb.InputError, match="declared largest size"):
@@ -149,6 +178,12 @@ def test_many_classes_are_each_against_the_rest(groups, tmp_path):
     assert audit["auc-change"].observed == pytest.approx(seen - before)
     assert 0.6 < audit["auc"].lower < seen < audit["auc"].upper < 1
     assert reopened(audit, tmp_path).claims == audit.claims
+
+
+def test_one_class_s_scores_are_not_compared_with_many_classes():
+    y, new, old = many_classes()
+    with pytest.raises(pb.InputError, match="same classes"):
+        pb.audit(y, new[:, 2], baseline=old, positive=2)
 
 
 def test_a_class_without_rows_has_any_auc():
@@ -191,6 +226,12 @@ def test_refusals_name_their_cause(metric, options, cause):
         ("ks", "positives", 10**6),
         ("average-precision", "negatives", 1),
         ("auc-change", "deviation", 0),
+        ("auc-change", "positives", {"n": 0, "values": [], "counts": []}),
+        ("auc-change", "positives", {"n": 2, "values": [0.1, 0.2], "counts": [1, 0.5, 0.5]}),
+        ("ks", "side", "upper"),
+        ("ks", "mean", 0.0),
+        ("recall@fpr=0.05", "mean", 0.0),
+        ("ks-change", "parts", []),
     ],
 )
 def test_altered_evidence_does_not_verify(metric, field, value, tmp_path):

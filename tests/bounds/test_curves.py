@@ -1,14 +1,17 @@
 """The bounds on recall at a false positive rate, KS and average precision."""
 
+import math
+
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 from pacbayes._results.evidence.curves import (
     AveragePrecisionEvidence,
     KsEvidence,
     RecallAtRateEvidence,
 )
+from pacbayes.bounds._curves import _log_mid_p
 from tests.bounds import oracle
 from tests.bounds.test_auc import binormal
 
@@ -58,16 +61,50 @@ def test_ks_sees_a_scorer_that_ranks_the_classes_the_wrong_way_round():
 
 @pytest.mark.parametrize("side", ["lower", "upper"])
 @pytest.mark.parametrize("decimals", [0, 12])
-def test_average_precision_allows_for_gaffkes_bound_on_exact_limits(side, decimals):
-    """Every positive's precision may be at its exact limit for 0.73 delta, all at once."""
+def test_average_precision_allows_for_the_whole_budget_spent_evenly(side, decimals):
+    """Every positive's exact mid-p-value may be at one level, and Gaffke's p-value too."""
     x, y = binormal(40, 60, 0.8, decimals)
     limit = bound(AveragePrecisionEvidence.of(x, y, side))
-    hits, alarms = ((s >= x[:, None]).sum(axis=1) for s in (x, y))
-    errors, rest = (hits - 1, alarms) if side == "upper" else (alarms, hits - 1)
-    losses = np.where(rest > 0, special.betainccinv(errors + 1, rest, 0.73 * 0.05), 1.0)
-    values = losses * (1 - 1e-9 * np.arange(1, 41))  # The oracle needs distinct ones.
+    level = 0.05 * oracle.exp(-((oracle.mp.gamma(2.5) / 0.98) ** (2 / 3)))
+    hits, alarms = ((s >= x[:, None]).sum(axis=1).tolist() for s in (x, y))
+    peers = [
+        (h - 1, a) if side == "upper" else (a, h - 1) for h, a in zip(hits, alarms, strict=True)
+    ]
+    losses = [
+        oracle.least(lambda rate, seen=seen: mid_p(*seen, rate) <= level, steps=24)
+        for seen in peers
+    ]
+    values = [loss * (1 - 1e-9 * at) for at, loss in enumerate(losses)]  # They must be distinct.
     assert limit < 1
-    assert oracle.gaffke_tail(values.tolist(), [1] * 40, oracle.F(limit)) <= 0.25 * 0.05
+    assert oracle.gaffke_tail(values, [1] * 40, oracle.F(limit)) <= level
+
+
+def mid_p(events, others, rate):
+    n = events + others
+    chances = [math.comb(n, k) * rate**k * (1 - rate) ** (n - k) for k in range(events + 1)]
+    return sum(chances) - chances[-1] / 2
+
+
+@pytest.mark.parametrize(
+    ("events", "others"), [(0, 0), (0, 9), (1, 30), (7, 0), (40, 3), (90, 200)]
+)
+def test_the_closed_form_is_never_below_the_mid_p_value(events, others):
+    rates = np.linspace(events / max(events + others, 1), 1, 12).clip(1e-9, 1 - 1e-9)
+    for rate, log_p in zip(rates, _log_mid_p(events, others, rates), strict=True):
+        assert log_p >= oracle.ln(mid_p(events, others, oracle.F(rate))) - 1e-9
+
+
+@pytest.mark.parametrize("side", ["lower", "upper"])
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+def test_a_bin_is_no_better_than_any_of_its_positives_and_splits_no_tie(side, decimals):
+    x, y = binormal(3000, 2000, 0.8, decimals)
+    evidence = AveragePrecisionEvidence.of(x, y, side)
+    hits, alarms = ((s >= x[::-1, None]).sum(axis=1) for s in (x, y))
+    counted, others = (hits - 1, alarms) if side == "upper" else (alarms, hits - 1)
+    assert np.all(np.repeat(evidence.counted, evidence.counts) >= counted)
+    assert np.all(np.repeat(evidence.others, evidence.counts) <= others)
+    assert set(np.cumsum(evidence.counts)) <= set(hits)
+    assert evidence.mean < bound(evidence) < evidence.mean + 0.035
 
 
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 500), (500, 1), (3, 4)])

@@ -18,6 +18,7 @@ from pacbayes._numerics.rounding import least_accepted
 from pacbayes.bounds._auc import Placements, placements_of, region, reweighted_mean
 
 _ROUNDOFF = 1e-9  # Covers the sums over rows.
+_LEAST_MASS = 1e-100  # Of all pairs. Less proves nothing, and its square may underflow.
 _STAKES = 1 / (1 + 2.0 ** (np.arange(-120, 200) / 8))  # As shares of the greatest.
 
 
@@ -99,9 +100,9 @@ def pair_moments(
     """The moments of rows in groups numbered from 0, unless no two groups form a pair."""
     p, q = (np.bincount(groups, weights * in_class) for in_class in (positive, ~positive))
     n = len(p)
-    if np.count_nonzero(p) * np.count_nonzero(q) == np.count_nonzero((p > 0) & (q > 0)):
-        return None
     masses, losses, products = p * (q.sum() - q) + q * (p.sum() - p), np.zeros(n), []
+    if masses.sum() < _LEAST_MASS:
+        return None
     for model in scores:
         ranks = np.unique(model, return_inverse=True)[1]
         inverted, by_p, by_q = (

@@ -37,7 +37,8 @@ class RankedClass:
 
     @property
     def mean(self) -> float:
-        return min(math.fsum(np.multiply(self.values, self.counts)) / self.n, 1.0)
+        side, n = self.checked(), float(check_count(self.n, "a class's size"))
+        return min(math.fsum(side.values * side.counts) / n, 1.0)
 
     def mirrored(self) -> Self:
         """The class with 1 less each value."""

@@ -41,7 +41,6 @@ class PairedAucEvidence(TwoClasses):
 
     def bound(self, delta: float) -> float:
         first, second = self.positives.checked(), self.negatives.checked()
-        check_count(self.sizes, "a class's size")
         check_between(self.deviation, "deviation", 0, 0.5 + _TOLERANCE)
         if abs(self.positives.mean - self.negatives.mean) > _TOLERANCE:
             raise InputError("The two classes do not agree on the mean.")
@@ -66,18 +65,18 @@ class GroupedAucEvidence(Evidence):
 
     @property
     def mean(self) -> float:
-        return self.moments.loss / self.moments.mass
+        mass = float(check_above(self.moments.mass, "mass", 0.0))
+        return float(check_between(self.moments.loss, "loss", 0, mass)) / mass
 
     def account(self, method: str, delta: float) -> Finding:
-        moments, share = self.moments, take("sampling of the groups", delta)
+        moments, mean, share = self.moments, self.mean, take("sampling of the groups", delta)
         check_count(moments.n, "n", 2)
-        check_between(moments.loss, "loss", 0, float(check_above(moments.mass, "mass", 0.0)))
         check_between([moments.mass, *moments.of_pairs, *moments.of_groups], "a moment", -1, 2)
         for a, b, c in (moments.of_pairs, moments.of_groups):
             if min(a, c - moments.mass**2, a * c - b * b) < -_TOLERANCE:
                 raise InputError("The moments cannot be those of any groups.")
         bound = grouped_bound(moments, share.each)
-        return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
+        return Finding(method=method, bound=bound, empirical=mean, n=self.n, shares=(share,))
 
     def assumptions(self, method: str, counted: str) -> list[Remark]:
         return [independent(counted), DERIVED]
@@ -98,7 +97,8 @@ class AveragedEvidence(Evidence):
 
     @property
     def mean(self) -> float:
-        return math.fsum(getattr(part, "mean", 1.0) for part in self.parts) / len(self.parts)
+        count = float(check_count(len(self.parts), "the number of parts"))
+        return math.fsum(getattr(part, "mean", 1.0) for part in self.parts) / count
 
     def account(self, method: str, delta: float) -> Finding:
         share = take("each of several metrics", delta, parts=len(self.parts))

@@ -6,6 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import binom, binomtest
 
@@ -74,8 +75,11 @@ def test_the_plot_is_an_svg_file_that_replaces_no_other(cli, tmp_path):
 def tables(cli, tmp_path):
     pb.leaderboard(SCORES, **UNIT, by=TASKS, out=tmp_path / "0")
     pb.audit_scores(SCORES[NAMES[1]], **UNIT, by=np.resize(NAMES, 100), out=tmp_path / "1")
-    pb.compare(SCORES[NAMES[1]], SCORES[NAMES[0]], **UNIT, require=0, out=tmp_path / "2")
-    return [cli("report", tmp_path / name, "--latex").out for name in "012"]
+    pair = {"new": SCORES[NAMES[1]], "old": SCORES[NAMES[0]], "task": TASKS}
+    pl.DataFrame(pair).write_csv(path := tmp_path / "pair.csv")
+    pb.compare(path, score_column=["new", "old"], require=0, out=tmp_path / "2")
+    pb.leaderboard(np.eye(70), **UNIT, out=tmp_path / "3")
+    return [cli("report", tmp_path / name, "--latex").out for name in "0123"]
 
 
 def test_names_stay_text_in_latex(tables):
@@ -83,11 +87,14 @@ def test_names_stay_text_in_latex(tables):
     assert r"\textbackslash{}input\{secret\}" in tables[0]
     assert "{[}U+6A21{]}" in tables[1]
     assert r"\caption{With 95\% confidence" in tables[2]
+    assert r"c\&d & 50 &" in tables[2]
+    assert tables[3].count("continued") == 2
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs LaTeX")
-def test_the_tables_compile(tables, tmp_path):
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_tables_compile(tables, tmp_path, packages):
+    start = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}"
     (tmp_path / "a.tex").write_text("\n".join([start, *tables, r"\end{document}"]), "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "a.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pacbayes._results.display import Summary
 from pacbayes._terminal import printable
 
+_ROWS_A_PAGE = 30
+_FLOATS_HELD = 16  # LaTeX stops if many more wait for a place.
 _NUMBER = re.compile(r"-?[\d.,]*\d(e[-+]?\d+)?")
 # Braces keep [ and * from being read as a part of the line break before them.
 _COMMANDS = {char: f"\\{char}" for char in "&%$#_{}"} | {char: f"{{{char}}}" for char in "[]*`'"}
@@ -16,27 +18,43 @@ _FOREIGN = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 
 
 def table(summary: Summary, before: Sequence[str] = ()) -> str:
-    """The figures as a float. Its caption has the claim, and whatever must be read with it."""
-    head, *rows = summary.table or [("quantity", "value"), *summary.facts]
-    numeric = [all(map(_is_figure, column)) for column in zip(*rows, strict=True)]
+    """The figures as floats. The caption has the claim, and whatever must be read with it."""
     cautions = (f"Warning: {caution}" for caution in summary.cautions)
     facts = (f"{label}: {value}." for label, value in summary.facts if summary.table)
     sentences = [*before, summary.headline, *facts, *summary.findings, *summary.gate, *cautions]
+    main = summary.table or [("quantity", "value"), *summary.facts]
+    parts = [
+        _tabular(head, rows, rows[start : start + _ROWS_A_PAGE])
+        for head, *rows in filter(None, [main, summary.breakdown])
+        for start in range(0, len(rows), _ROWS_A_PAGE)
+    ]
+    pages = [parts] if len(main) + len(summary.breakdown) <= _ROWS_A_PAGE else [[p] for p in parts]
+    lines = [r"% It needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit."]
+    for at, page in enumerate(pages):
+        caption = r"Table~\thetable, continued."
+        caption = caption if at else rf"\caption{{{_escaped(' '.join(sentences))}}}"
+        lines += [r"\clearpage"] if at and not at % _FLOATS_HELD else []
+        lines += [r"\begin{table}", r"\centering", caption, *page, r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(
+    head: Sequence[str], rows: Sequence[Sequence[str]], shown: Sequence[Sequence[str]]
+) -> str:
+    numeric = [all(map(_is_figure, column)) for column in zip(*rows, strict=True)]
     lines = [
-        r"% It needs \usepackage{booktabs}.",
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{_escaped(' '.join(sentences))}}}",
+        r"\par\medskip\sbox0{%",
         rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
         r"\toprule",
         _row(head),
         r"\midrule",
-        *map(_row, rows),
+        *map(_row, shown),
         r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
+        r"\end{tabular}}%",
+        r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
+        r"\usebox0",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def _is_figure(cell: str) -> bool:

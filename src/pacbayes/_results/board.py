@@ -277,7 +277,7 @@ def summary(board: Leaderboard) -> Summary:
     ]
     by_task = (
         f"{'By task, this shows the observed values. ' if shown else ''}The intervals on the "
-        f"{len(tasks):,} tasks are in the report (--out DIR) and in the JSON."
+        f"{len(tasks):,} tasks are in the stored result and on its page."
     )
     pairs = math.comb(len(board.models), 2)
     return Summary(

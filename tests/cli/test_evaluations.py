@@ -56,3 +56,26 @@ def test_a_given_method_is_used_or_refused(runs, design, method):
         except pb.InputError as refusal:
             used = method if method in str(refusal) and (design or job is pb.compare) else None
         assert used == method
+
+
+def test_a_wrong_name_is_answered_with_the_right_ones(runs):
+    folder, low = runs({"effort": "low"}, {"effort": "high"}), "m (effort=low)"
+    for job, names in (
+        (pb.certify, {"model": "x"}),
+        (pb.compare, {"model": "x", "baseline": "y"}),
+        (pb.compare, {"model": "x", "baseline": low}),
+        (pb.compare, {"model": low, "baseline": "y"}),
+    ):
+        with pytest.raises(pb.InputError, match=r"m \(effort=high\)"):
+            job(folder, **names)
+    assert pb.compare(folder, model=low).pair.broken == 40
+
+
+def test_two_tables_need_no_name_for_a_column_called_score(tmp_path):
+    for name, right in (("new", 15), ("old", 5)):
+        (tmp_path / f"{name}.csv").write_text(
+            "score\n" + "1\n0\n" * right + "0\n0\n" * (20 - right)
+        )
+    assert (
+        pb.compare(tmp_path / "new.csv", tmp_path / "old.csv", score_range=(0, 1)).pair.fixed == 10
+    )

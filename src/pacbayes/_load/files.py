@@ -96,8 +96,10 @@ def _with_sides(paths: Sequence[str], head: Table, spec: Spec) -> tuple[Spec, li
             "Of two columns or paths, the second is the baseline. Leave --baseline out."
         )
     if spec.models and not (spec.is_paired or spec.job == "leaderboard"):
-        chosen = (f"{spec.model_column or 'model'}=={name}" for name in spec.models)
-        spec = replace(spec, where=(*spec.where, *chosen), models=(), model_column=None)
+        if len(spec.models) > 1:
+            raise InputError("Give one --model. For several, use compare or leaderboard.")
+        chosen = f"{spec.model_column or 'model'}=={spec.models[0]}"
+        spec = replace(spec, where=(*spec.where, chosen), models=(), model_column=None)
     sides, others = [[path] for path in paths] if two_paths else [], []
     if len(spec.value_columns) == 2 and two_paths:
         sides = []

@@ -105,7 +105,7 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
         with suppress(InputError, pl.exceptions.PolarsError):  # It has gaps or lists.
             long = 2 * (cells.cast(pl.String).str.len_chars() >= _LONG).sum() > len(cells)
             key = _Key.of(table, models, name)
-            for part in (part for part in table.names if fold(part) in _PARTS and not long):
+            for part in (part for part in table.names if names_parts(part) and not long):
                 if key.answers < len(table):
                     finer = _Key.of(table, models, part, *key.columns)
                     key = finer if finer.questions > key.questions else key
@@ -116,6 +116,11 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
     keys = sorted(contents, key=lambda k: k.questions) + sorted(ids, key=lambda k: -k.questions)
     most = max((key.questions for key in keys), default=0)
     return next((key.columns for key in keys if 2 * key.questions >= most), ())
+
+
+def names_parts(name: str) -> bool:
+    """Whether a column's name is one for the parts of a benchmark, such as "subject"."""
+    return fold(name) in _PARTS
 
 
 def _is_text(cells: pl.Series) -> bool:
@@ -220,6 +225,7 @@ def with_models(table: Columns, spec: Spec) -> tuple[Spec, Labels]:
     if (column := spec.model_column or model_column_in(table, needed=True)) is None:
         raise _no_baseline(spec, table.names, "columns")
     models = labels_in(table, column := table.resolve(column), "model")
+    check_named(models, spec)
     kept, spec = in_the_pair(models, spec), replace(spec, model_column=column)
     pair, codes = ordered(present(models[kept]), spec), np.full(len(table), -1)
     codes[kept] = pair.codes
@@ -227,10 +233,23 @@ def with_models(table: Columns, spec: Spec) -> tuple[Spec, Labels]:
 
 
 def in_the_pair(models: Labels, spec: Spec) -> Bools:
-    """The rows of the baseline and of the model that --model names. Without that, all rows."""
-    if not (spec.is_paired and spec.models):
+    """The rows of the models that --model and --baseline name. Unless those are two, all rows."""
+    named = [*spec.models, *spec.baseline]
+    if not (spec.is_paired and spec.models and (spec.sides or len(named) > 1)):
         return np.ones(len(models), dtype=bool)
-    return models.among([*spec.models, *spec.baseline])
+    return models.among(named)
+
+
+def check_named(models: Labels, spec: Spec) -> None:
+    """Refuse a comparison whose --model, or whose baseline beside that, is none of these."""
+    names = sorted(models.counts())
+    for wanted in spec.models if spec.is_paired else ():
+        if wanted not in names:
+            raise InputError(f"--model {wanted!r} names no model. They are: {listing(names)}.")
+        if spec.baseline and not (
+            spec.sides or spec.baseline_in_columns or spec.baseline[0] in names
+        ):
+            raise _no_baseline(spec, names, "models")
 
 
 def ordered(models: Labels, spec: Spec, hint: str = "") -> Labels:
@@ -248,14 +267,15 @@ def ordered(models: Labels, spec: Spec, hint: str = "") -> Labels:
             "A comparison needs two models: name two columns, or give two files or folders and "
             "one column." + f" These rows are of {listing(names)}." * any(names)
         )
-    if len(names) > 2 or not spec.baseline:
+    olds = spec.baseline or [name for name in names if name not in spec.models]
+    if len(names) > 2 or len(olds) != 1:
         raise InputError(
-            f"It is unclear which of {listing(names)} is the new model. Name the one that it is "
-            f"compared with, as in --baseline {names[0]!r}"
-            + (", and the new one with --model." if len(names) > 2 else ".")
+            f"It is unclear which of {listing(names)} is the new model, and which it is compared "
+            "with. Name the old one with --baseline NAME"
+            + (", and the new one with --model NAME." if len(names) > 2 else ".")
             + f" {hint}".rstrip()
         )
-    return Labels(1 - models.codes, models.names[::-1]) if spec.baseline[0] == names[0] else models
+    return Labels(1 - models.codes, models.names[::-1]) if olds[0] == names[0] else models
 
 
 def _no_baseline(spec: Spec, names: Sequence[str], kind: str) -> InputError:
@@ -298,6 +318,12 @@ def found_scores(table: Columns, spec: Spec, *, is_long: bool) -> list[str]:
     if not spec.lower_is_better:
         refuse_losses(names)
     return names
+
+
+def usual_score(table: Columns) -> list[str]:
+    """The column with a usual name for a score, if there is just one."""
+    names = [name for name in table.names if fold(name) in _SCORES]
+    return names if len(names) == 1 else []
 
 
 def _predicts(table: Columns, name: str, truth: str) -> bool:

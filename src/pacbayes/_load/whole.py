@@ -71,6 +71,10 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
     if spec.job == "leaderboard":
         names = spec.value_columns or layout.found_scores(table, spec, is_long=any(models.names))
         spec = spec.with_values(names, losses=spec.lower_is_better or bool(spec.loss_columns))
+    elif spec.is_paired and not spec.value_columns and (names := layout.usual_score(table)):
+        spec = spec.with_values(names, losses=False)
+        remarks.append(Remark("layout", f"The values are in {names[0]!r}, and higher is better."))
+    layout.check_named(models, spec)
     if not (kept := meets(table, spec.where, remarks)).any():
         raise nothing_selected(spec.where, table)
     kept &= layout.in_the_pair(models, spec)
@@ -117,18 +121,23 @@ def _logs(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         )
     if spec.lower_is_better and not spec.value_columns:
         raise InputError("With logs, name the score for which lower is better: --loss-column COL.")
+    offered: list[Table] = []  # Here the models have their full names, which no one log knows.
+
+    def keep(table: Table) -> Bools:
+        offered.append(table)
+        return meets(table, spec.where, remarks) & layout.in_the_pair(table.coded("model"), spec)
+
     logs = join_logs(
         sides,
-        lambda table: (
-            meets(table, spec.where, remarks) & layout.in_the_pair(table.coded("model"), spec)
-        ),
+        keep,
         spec.value_columns,
         spec.attempts,
         candidates=spec.job != "leaderboard",
         population=spec.population,
     )
+    layout.check_named(offered[0].coded("model"), spec)
     if not len(table := logs.table):
-        raise nothing_selected(spec.where, sides[0][0])
+        raise nothing_selected(spec.where, offered[0])
     losses = bool(spec.loss_columns or spec.lower_is_better or logs.lower_is_better)
     if logs.lower_is_better:
         text = f"Lower is better for {logs.names[0]!r}, so it is bounded from above, as a loss."

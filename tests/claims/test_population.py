@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import pacbayes as pb
-from tests.readers.logs import inspect_log, lm_eval_run
+from tests.readers.logs import inspect_log, lm_eval_run, promptfoo_results
 
 UNIT = {"score_range": (0, 1)}
 RIGHT = np.arange(400) < 320
@@ -23,7 +23,7 @@ def test_320_of_400_from_500_give_392_everywhere(cli, tmp_path):
         assert "many new" not in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
         assert cli("verify", tmp_path / "out", "--data", path).code == 0
         assert "--population" in cli("monitor", tmp_path / "out", path).err
-    assert "at least 0.784." in done.out
+    assert "at least 0.784 (" in done.out
     assert pb.certify(~RIGHT, loss_range=(0, 1), population=500).bound == 108 / 500
     assert not pb.audit_scores(RIGHT, **UNIT, population=500, require="score>=0.785")
     audit = pb.audit(np.arange(400) % 2, (np.arange(400) + ~RIGHT) % 2, population=400)
@@ -41,9 +41,9 @@ def test_a_change_is_the_same_in_compare_and_audit():
 
 def test_the_whole_benchmark_gives_its_mean_in_few_digits():
     result = pb.compare(np.arange(1300) < 121, np.zeros(1300), **UNIT, population=1300)
-    assert result.claim.endswith("on all 1,300 rows is at least 0.09307.")
+    assert "on all 1,300 rows is at least 0.09307 (" in result.claim
     audit = pb.audit_scores(np.linspace(0, 2 / 3, 50), **UNIT, population=50)
-    assert audit["score"].sentence.endswith("at least 0.3333 and at most 0.3334.")
+    assert "at least 0.3333 and at most 0.3334 (" in audit["score"].sentence
 
 
 def test_stopping_early_costs_some_of_the_gain():
@@ -134,3 +134,42 @@ def test_tasks_are_drawn_one_by_one(run):
 def test_the_first_documents_of_lm_eval_are_refused(tmp_path):
     with pytest.raises(pb.InputError, match="own order"):
         pb.certify(lm_eval_run(tmp_path, [1, 0] * 20, summary=None), population=100)
+
+
+def test_a_claim_is_about_this_run_and_no_other():
+    assert "in this run" in pb.certify(RIGHT, loss_range=(0, 1), population=400).claim
+
+
+@pytest.mark.parametrize("ids", [range(1, 41), [*range(1, 40), 45], range(1, 50, 2)])
+def test_ids_from_one_end_of_the_data_set_are_refused(run, ids):
+    chosen = {"shuffled": False, "config": {"sample_id": [1]}}
+    with pytest.raises(pb.InputError, match="own order"):
+        pb.certify(run("a", ids, **chosen), population=100)
+    assert pb.certify(run("a", range(1, 101, 3), **chosen), population=100).n == 34
+
+
+def test_a_sample_of_a_promptfoo_suite_needs_no_rule_for_the_rest(tmp_path):
+    def certified(drawn):
+        document = promptfoo_results({"m": [at % 5 > 0 for at in range(100)]})
+        document["config"]["tests"] = [{"vars": {"n": at}} for at in range(100)]
+        results = document["results"]["results"]
+        results[:] = [results[at] | {"testIdx": place} for place, at in enumerate(drawn)]
+        (path := tmp_path / "results.json").write_text(json.dumps(document))
+        return pb.certify(path, score_column="success", population=100)
+
+    drawn = np.random.default_rng(0).permutation(100)[:60]
+    plain = pb.certify(drawn % 5 > 0, loss_range=(0, 1), side="lower", population=100)
+    result = certified(drawn.tolist())
+    assert (result.bound, result.provenance.notes) == (plain.bound, ())
+    with pytest.raises(pb.InputError, match="missing"):  # It ended early, with two in flight.
+        certified([*range(58), 59, 61])
+
+
+def test_a_table_with_as_many_questions_from_each_unlike_task_is_refused(tmp_path):
+    def certified(tasks):
+        pl.DataFrame({"ok": RIGHT, "category": tasks}).write_csv(path := tmp_path / "a.csv")
+        return pb.certify(path, score_column="ok", population=500)
+
+    with pytest.raises(pb.InputError, match="exactly 80 questions"):
+        certified(np.arange(400) // 80)
+    assert certified(np.arange(400) % 5).bound == certified(np.arange(400) // 90).bound == 0.784

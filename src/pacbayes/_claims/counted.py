@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from pacbayes._claims import labelled
 from pacbayes._claims.observe import Measure
 from pacbayes._claims.population import worded
 from pacbayes._claims.summaries import Histogram, policy_evidence
 from pacbayes._claims.tally import WEIGHTS, Part, Tally, judged_pairs
-from pacbayes._data.labels import combinations
 from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import Subject
-from pacbayes._remarks import Remark, Sign
+from pacbayes._remarks import Remark
 from pacbayes._results import Provenance, Side
 from pacbayes._results.evidence import AssistedEvidence, StrataEvidence
 from pacbayes._results.evidence.judge import labels_not_random
@@ -102,7 +100,8 @@ class Counted:
         spec, whole, asides = self.spec, self.whole, []
         if spec.judge:
             _, losses, counts = judged_pairs(_first_summary(whole))
-            labels, noun = counts[losses == losses].sum(), "groups" if spec.groups else "rows"
+            noun = "groups" if spec.groups else "questions" if self.subject.questions else "rows"
+            labels = counts[losses == losses].sum()
             asides.append(f"people labelled {labels:,} of {whole.n:,} {noun}")
         if spec.strata:
             strata = len(whole.strata)
@@ -135,7 +134,7 @@ def evidence_of(part: Part, name: str, side: Side, spec: Spec, most_levels: int 
     return summary.evidence(most_levels) if isinstance(summary, Histogram) else summary.evidence()
 
 
-def design_signs(whole: Part, spec: Spec) -> list[Sign]:
+def design_signs(whole: Part, spec: Spec) -> Sequence[Remark]:
     """The signs that a judge's labelled rows or a policy's weights are not what they must be."""
     if spec.judge and whole.rows:
         _, losses, _ = pairs = judged_pairs(_first_summary(whole))
@@ -144,24 +143,10 @@ def design_signs(whole: Part, spec: Spec) -> list[Sign]:
                 "No row has both a person's value and a judge's score. Label a random sample of "
                 "the rows, and leave the others empty (NaN)."
             )
-        return list(filter(None, [labels_not_random(*pairs), _partly_labelled(whole)]))
+        found: list[Remark] = [*filter(None, [labels_not_random(*pairs)])]
+        found += labelled.in_gaps(*pairs) if whole.missing and spec.missing == "worst" else ()
+        return [*found, *(labelled.remarks_on(Rows.joined(whole.kept)) if whole.kept else ())]
     return whole.summaries[WEIGHTS][None].signs() if spec.policy and whole.rows else []
-
-
-def _partly_labelled(whole: Part) -> Sign | None:
-    """The sign that single rows were drawn for labels, so that large groups got more than small."""
-    if not (whole.groups and (rows := Rows.joined(whole.kept)).groups):
-        return None
-    codes = combinations([rows.groups.codes])[0]
-    sizes, labels = np.bincount(codes), np.bincount(codes, ~np.isnan(rows.outputs).any(axis=0))
-    text = (
-        "People labelled only some rows of a group. If rows were drawn, large groups are labelled "
-        "too often. Draw groups at random, and have all their rows labelled."
-    )
-    sign = Sign(
-        "partly-labelled", text, "groups were drawn at random, and then their labelled rows"
-    )
-    return sign if np.ptp(sizes) and (labels % sizes).any() else None
 
 
 def _first_summary(part: Part) -> Any:

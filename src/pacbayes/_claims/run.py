@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbayes._claims import population, requirements
+from pacbayes._claims import labelled, population, requirements
 from pacbayes._claims.audit import audit_of
 from pacbayes._claims.certify import certificate_of
 from pacbayes._claims.counted import Counted, design_signs
@@ -64,6 +64,7 @@ def run(source: Source) -> Result:
     spec, subject, measures, remarks = planned(source)
     if source.sample is not None:
         remarks += column_signs(source.sample, spec, whole=source.whole)
+        remarks += population.drawn_by_task(source.sample, spec)
     try:
         reading = source.reduce(spec, partial(read_chunk, spec, measures))
     except SignError as error:
@@ -148,7 +149,7 @@ def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading
     if len(table):
         rows = rows_of(chunk, spec)
         tally = tally_of(rows, spec, measures)
-        signs = attempt_signs(rows, dropping=spec.missing == "drop")
+        signs = [*attempt_signs(rows, dropping=spec.missing == "drop"), *labelled.in_attempts(rows)]
     remarks = dict.fromkeys([*table.notes, *table.signs, *chunk.remarks, *signs])
     return Reading(tally, len(chunk.table), len(table), remarks, chunk.identify() or None)
 

@@ -89,6 +89,7 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
     means = _means_of(measures)
     by_rank = any(one.metric.summary in (*OF_RANKS, "calibration", "quantile") for one in measures)
     by_rank |= any(mean.takes_whole_groups(spec) for mean in means)
+    by_rank |= whole and len(rows.judges) > 1  # For the signs in each model's own labels.
     if len(rows) and (by_rank or spec.job == "leaderboard" or (whole and spec.choose_threshold)):
         part.kept.append(replace(rows, place=by_position))
     if not len(rows) or spec.job == "leaderboard":

@@ -38,6 +38,12 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
     absent = under.reshape(shape) < under.reshape(shape).max(axis=0)
     if absent.any() and spec.missing == "refuse":
         raise _lacking(rows, rows.asked.model, absent, first_rows)
+    if absent.any() and rows.judges and spec.missing == "worst":
+        raise InputError(
+            "A model lacks some questions, so people could not draw those, and --missing worst "
+            "does not charge them beside a judge. Add them before the draw, with the judge's "
+            "lowest score, or keep to the shared questions (--missing drop)."
+        )
     units = _Units(rows, rows.asked, cells, spec)
 
     def at_end(end: int) -> tuple[Floats, ...]:

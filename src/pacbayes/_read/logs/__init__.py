@@ -106,11 +106,26 @@ class Extent(NamedTuple):
     """How many samples of a task a run scored, of the ``size`` that its data set has, if known.
 
     ``in_order`` says that the run took them as they stand in the data set, without a shuffle.
+    With ``lists_rest`` the log has a row for each sample that was not drawn, too.
     """
 
     scored: int
     size: int | None
     in_order: bool
+    lists_rest: bool = False
+
+
+def lie_together(places: Iterable[Any], size: int | None) -> bool:
+    """Whether numbered samples follow each other, or span less than chance allows.
+
+    Some stretch as long as theirs holds all of a random draw at most once in 10,000 times.
+    """
+    numbers = {int(place) for place in places if str(place).isdecimal()} or {0}
+    n, span = len(numbers), max(numbers) - min(numbers) + 1
+    if span == n or not size or span >= size:
+        return span == n
+    inside = float(np.log((span - np.arange(n)) / (size - np.arange(n))).sum())
+    return math.log(size - span + 1) + inside < math.log(1e-4)
 
 
 @dataclass(frozen=True)

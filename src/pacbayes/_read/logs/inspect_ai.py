@@ -123,7 +123,10 @@ def _table(source: Source, header: _Object, samples: Iterable[_Object]) -> Table
         )
     seed = config.get("sample_shuffle")  # 0 is a seed.
     shuffled = dataset.get("shuffled") or not (seed is None or seed is False)
-    extent = Extent(len(by_id), dataset.get("samples"), not (shuffled or config.get("sample_id")))
+    size, in_order = dataset.get("samples"), not shuffled
+    if config.get("sample_id"):  # Their numbers alone can show that these were not drawn.
+        in_order &= all(map(str.isdecimal, by_id)) and logs.lie_together(by_id, size)
+    extent = Extent(len(by_id), size, in_order)
     run, started = str(spec.get("task_id") or spec.get("run_id") or ""), str(spec.get("created"))
     setups = {(model, task): Setup.of(model, task, *_settings(header))}
     log = Log("Inspect", scoring.meanings(attempts), setups, run, started, extents={task: extent})

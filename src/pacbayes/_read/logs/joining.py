@@ -108,9 +108,14 @@ def join_logs(
         remarks.append(Remark("replaced-log", text))
     whole = _table(frame, logs, places, remarks)
     rows = rows[_selected(whole, rows, keep)]
+    if population is not None:
+        undrawn = np.array([sampling.lists_undrawn(_log(table)) for table in logs])[log]
+        rows = rows[(frame["ran"].to_numpy() | ~undrawn)[rows]]
     remarks += [_VERSIONS] if versions[rows].any() else []
     used, log = np.unique(log[rows], return_inverse=True)
     remarks += [*_unknown_models(logs, used), *(note for at in used for note in logs[at].remarks)]
+    if population is not None and all(map(sampling.lists_undrawn, (_log(logs[at]) for at in used))):
+        remarks = [remark for remark in remarks if remark.code != "never-ran"]
     if len(rows) < len(frame):
         frame, tasks, side, places = frame[rows], tasks[rows], side[rows], places[rows]
     model, task, logs = _labels(frame["model"]), _labels(tasks), [logs[at] for at in used]

@@ -106,8 +106,7 @@ def _table(
         rows = _attempts(chosen, _questions(chosen, fields), name, setup.model)
         notes += _signs(summary, name, rows)
         ids, size = {row.id for row in rows}, section(summary, "n-samples", name).get("original")
-        numbers = [int(number) for number in ids if number.isdecimal()] or [0]
-        extents[name or "unnamed"] = Extent(len(ids), size, max(numbers) - min(numbers) < len(ids))
+        extents[name or "unnamed"] = Extent(len(ids), size, logs.lie_together(ids, size))
         for metric in dict.fromkeys(key for row in rows for key in row.scores):
             mean = logs.mean_of([row.scores.get(metric) for row in rows])
             meaning = _meaning(metric, summary, name, used, mean)

@@ -98,22 +98,29 @@ def _promptfoo(source: Source, document: _Object, records: list[_Object]) -> Tab
     if lacking:
         text = f"{len(lacking):,} of the {lacking.stop:,} tests that a run planned have no result"
         notes.append(Remark("never-ran", f"{text}, and count as missing."))
-    elif not tests and any(
-        section(r, "response", "metadata", "http").get("status") in _FATAL for r in records
-    ):
+    fatal = any(section(r, "response", "metadata", "http").get("status") in _FATAL for r in records)
+    if fatal and not tests:
         notes.append(_ABORTED)
     meanings = {name: Meaning(True) for attempt in attempts for name in attempt.scores}
     setups = {(model, task): setup for model, setup in models.values()}
-    extents = {task: Extent(len(ids), tests, _are_first(records, config["tests"]))} if tests else {}
+    extents = {}
+    if tests and all(isinstance(test, dict) for test in config["tests"]):  # Not names of files.
+        in_order = fatal or logs.lie_together(_places(records, config["tests"]), tests)
+        extents[task] = Extent(len(ids), tests, in_order, lists_rest=True)
     log = Log("promptfoo", meanings, setups, str(document.get("evalId") or ""), extents=extents)
     return logs.log_table(source, log, attempts, notes)
 
 
-def _are_first(records: list[_Object], tests: list[Any]) -> bool:
-    """Whether these are the results of a suite's first tests. No filter is recorded to say so."""
-    ran = {str(case := section(record, "testCase", "vars")): case for record in records}.values()
-    pairs = zip(ran, tests, strict=False)  # A test that ran also has the suite's default variables.
-    return all(section(test, "vars").items() <= given.items() for given, test in pairs)
+def _places(records: list[_Object], tests: list[Any]) -> list[int]:
+    """Where the tests that ran stand in their suite. No filter is recorded to say so."""
+    suite = [section(test, "vars") for test in tests]
+    ran, places = [section(record, "testCase", "vars") for record in records], []
+    for names in set(map(frozenset, suite)):  # A test that ran also has the default variables.
+        seen = {digest_of({name: given.get(name) for name in names}) for given in ran}
+        places += [
+            at for at, own in enumerate(suite) if own.keys() == names and digest_of(own) in seen
+        ]
+    return places
 
 
 def _is_graded(record: _Object) -> bool:

@@ -34,6 +34,11 @@ def extents_of(logs: Sequence[Log], rows: pl.DataFrame) -> Extents:
     return extents
 
 
+def lists_undrawn(log: Log) -> bool:
+    """Whether its samples that never ran are just the rest of the benchmark, and not missing."""
+    return any(extent.lists_rest and not extent.in_order for extent in log.extents.values())
+
+
 def size_of(extents: Extents) -> int | None:
     """The number of questions in all the tasks, if the logs of each agree on one."""
     sizes = [{extent.size for extent in of_task} for of_task in extents.values()]

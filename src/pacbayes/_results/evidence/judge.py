@@ -161,11 +161,12 @@ class AssistedEvidence(Picked):
         )
 
 
-def labels_not_random(scores: Floats, losses: Floats, counts: Ints) -> Sign | None:
+def labels_not_random(scores: Floats, losses: Floats, counts: Ints, tests: int = 1) -> Sign | None:
     """A sign that people labelled no random sample, from the arrays of `AssistedEvidence.of`.
 
     In a random sample, the number of labels in any stretch of the judge's scores is
-    hypergeometric. A few stretches are tested exactly, so at most one sample in 5,000 is refused.
+    hypergeometric. A few stretches are tested exactly, so at most one sample in 5,000 is refused,
+    by so many such ``tests`` together.
     """
     from scipy.stats import hypergeom
 
@@ -180,7 +181,7 @@ def labels_not_random(scores: Floats, losses: Floats, counts: Ints) -> Sign | No
     inside = labels_below[ends] - labels_below[starts]
     law = hypergeom(rows_below[-1], rows_below[ends] - rows_below[starts], labels_below[-1])
     tails = np.minimum(law.cdf(inside), law.sf(inside - 1))
-    return _NOT_RANDOM if 2 * inside.size * tails.min() <= _FALSE_REFUSALS else None
+    return _NOT_RANDOM if 2 * tests * inside.size * tails.min() <= _FALSE_REFUSALS else None
 
 
 def _by_score(scores: Floats, counts: Ints) -> tuple[Floats, Ints, Ints]:

@@ -25,6 +25,7 @@ OPTIONS = {
     "weighted prevalence": ({"groups": "ward"}, {"prevalence": 0.2, "max_group_size": 40}),
     "policy": ({"weights": "ratio"}, {"policy": True}),
     "judge": ({"judge": "verdict"}, {}),
+    "population": ({}, {"population": 260}),
 }
 # A metric of each kind that an audit of predictions bounds, with its target and its prediction.
 METRICS = {
@@ -106,7 +107,7 @@ def test_one_mean(design, seed):
     value, options = "human" if design == "judge" else "grade", {"loss_range": (0, 1), **options}
     flags = {"loss_column": value}
     results = list(from_every_source(pb.certify, rows, [value], flags, columns, **options))
-    if design != "judge":
+    if design not in ("judge", "population"):
         batches = pb.Accumulator(**options)
         for batch in rows.sort("price").iter_slices(50):
             batches.update(batch[value], **{key: batch[name] for key, name in columns.items()})
@@ -115,7 +116,8 @@ def test_one_mean(design, seed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "design"), [cell for cell in offered(METRICS) if cell[1] not in ("policy", "judge")]
+    ("kind", "design"),
+    [cell for cell in offered(METRICS) if cell[1] not in ("policy", "judge", "population")],
 )
 @FEW
 @SEEDS

@@ -66,7 +66,7 @@ def issue(cli):
         "certify --score-column old --score-column gappy --range 0 1 --missing drop",
         "certify --score-column gappy --range 0 1 --missing worst",
         "certify --target y --prediction fitted --loss squared --range 3 7 --clip",
-        "compare --score-column new --score-column gappy --range 0 1 --missing worst",
+        "compare --score-column new --score-column gappy --range 0 1 --missing worst --groups user",
         f"compare {SCORES} --score-column old --weight w --max-weight 3",
         f"audit {SCORES} --by sex --by site --groups user",
         f"audit {SCORES} --by sex --strata site",
@@ -234,7 +234,7 @@ def test_a_log_is_reduced_by_question_and_must_measure_the_same(issue, monitor):
     issue("certify --range 0 1", log("test.eval", 0.5))
     assert "in the same way" in monitor(log("mean.eval", 0.5, "mean"))
     status = monitor(log("a.eval", 0.5, model="other"))
-    assert (status["n"], status["alarm"], status["codes"][0]) == (200, None, "other-model")
+    assert (status["n"], status["alarm"], "other-model" in status["codes"]) == (200, None, True)
     assert monitor(log("b.eval", 0.2))["alarm"] == 400
     issue("compare --range 0 1", log("new.eval", 0.5), log("old.eval", 0.2), out="pair")
     assert monitor(log("c.eval", 0.2), log("d.eval", 0.5), folder="pair")["alarm"] == 200

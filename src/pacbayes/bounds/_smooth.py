@@ -18,7 +18,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import lambertw, ndtri
+from scipy.special import gammainccinv, lambertw, ndtri
 
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._numerics.kl import kl_inverse_lower, kl_inverse_upper
@@ -238,21 +238,41 @@ def _dense(forms: Forms) -> Any:
 
 
 def _reach(total: Any, sums: tuple[Any, Any, Any], top: Any, depth: Any, level: Any) -> Any:
-    """The greatest x at which the values u - x d pass the test that their mean is 0.
+    """A limit on the x at which the values v = u - x d pass the test that their mean is 0.
 
     The u add up to 0 and can only lie between -``depth`` and ``top``. The d lie in [0, 1] and add
-    up to ``total``. ``sums`` are upper limits on those of u², -u d and d². With z the normal
-    quantile of the level, values v that are at most M and at least -m pass only if
+    up to ``total``. ``sums`` are upper limits on those of u², -u d and d². Values that are at most
+    M and at least -m pass only if
 
-        -sum v  <=  m + M (1 + z²/3 + z³/36) + z sqrt(M² + sum v²).
+        -sum v  <=  m + M (1 + z²/3 + z³/36) + z sqrt(M² + sum v²),
+
+    with z the normal quantile of the level. That is a quadratic in x. Its root limits the sum of
+    the v², from which `_shortfall` may get a better limit.
     """
     squares, cross, unders = sums
     z = -ndtri(level) * (1 + _ROUNDOFF)
-    fixed, total = depth + top * (1 + z**2 / 3 + z**3 / 36), total - 1  # As m <= depth + x.
-    a, b = total**2 - z**2 * unders, total * fixed + z**2 * cross
+    fixed, rest = depth + top * (1 + z**2 / 3 + z**3 / 36), total - 1  # As m <= depth + x.
+    a, b = rest**2 - z**2 * unders, rest * fixed + z**2 * cross
     c = fixed**2 - z**2 * (squares + top**2)
     root = (b + np.sqrt(np.maximum(b * b - a * c, 0.0))) / a
-    return np.where((total > 0) & (a > 1e-3 * total**2), np.maximum(root, fixed / total), np.inf)
+    x = np.where((rest > 0) & (a > 1e-3 * rest**2), np.maximum(root, fixed / rest), np.inf)
+    squares = squares + np.maximum(x * (2 * cross + x * unders), 0.0)
+    return np.fmin(x, _shortfall(squares, top, depth + x, level) / total)
+
+
+def _shortfall(squares: Any, top: Any, depth: Any, level: Any) -> Any:
+    """The most by which values that pass the test can add up to less than 0.
+
+    It is the better of two limits on the test's p-value: a normal tail, in which the least value
+    leaves the squares, and a gamma tail, which is sharp where one unseen value would dwarf the rest.
+    """
+    z, spread = -ndtri(level), top**2 + squares
+    least = np.minimum(depth, np.sqrt(spread / (1 + z**2)))
+    normal = least + top * (1 + z**2 / 3 + z**3 / 36) + z * np.sqrt(spread - least**2)
+    size = np.maximum(top, depth)
+    shape = 1 + squares / size**2
+    gamma = np.maximum(gammainccinv(shape, level) * (1 + _ROUNDOFF) - shape, 1 + np.sqrt(shape + 1))
+    return np.fmin(normal, size * (1 + gamma)) * (1 + _ROUNDOFF)
 
 
 @dataclass(frozen=True)

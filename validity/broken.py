@@ -6,12 +6,14 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.tree import DecisionTreeRegressor
 
 import pacbayes as pb
 from pacbayes._numerics import Floats
 from pacbayes._results.evidence.lists import Listing
-from validity import certifiers, formulas, learners, lists, orders
+from pacbayes.bounds import _smooth
+from validity import certifiers, formulas, learners, lists, orders, smooth
 from validity.checks import Check, simulated
 from validity.designs import design_named
 from validity.laws import SPIKES, UNIT, bernoulli
@@ -35,6 +37,8 @@ def checks() -> Iterator[Check]:
     fixed = partial(mock.patch.object, Listing, "bound", _as_if_fixed)
     yield lists.lured("takes a list that groups decide as fixed", 1, 36, fixed)
     yield from orders.wrong_methods()
+    normal = partial(mock.patch.object, _smooth, "_reach", _without_unseen_values)
+    yield smooth.broken("expands a function of means with normal tails", normal)
     memorised = partial(learners.trained, _on_training_rows, noise, noise.shuffled, 200, np.abs)
     yield simulated("scores its training rows", noise.name, memorised, runs=5)
 
@@ -53,6 +57,10 @@ def _plain(losses: Floats, side: Any = "upper", **options: Any) -> pb.Certificat
 
 def _as_if_fixed(_: Listing, evidence: Any, method: str, delta: float, together: int = 0) -> float:
     return evidence.prove(method, delta / max(together, 1)).bound
+
+
+def _without_unseen_values(total: Any, sums: Any, _: Any, __: Any, level: Any) -> Any:
+    return -ndtri(level) * np.sqrt(sums[0]) / total
 
 
 def _sample_range(losses: Floats, delta: float) -> Any:

@@ -3,7 +3,8 @@
 A law lists its kinds of row: the target, the model's prediction, the baseline's, and the chance.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from validity.audits import each_side
 from validity.checks import Check, simulated
 
 _OF_TABLES = ("mcc", "kappa", "macro-f1", "weighted-f1")
+_OF_NUMBERS = ("r2", "r2-change", "rmse-change", "wape-change")
 _RATIOS = ("f1-change", "precision-change")
 
 FEW_POSITIVES = [
@@ -29,6 +31,10 @@ FEW_POSITIVES = [
 # Most samples lack the last class, which the model never gets right.
 RARE_CLASS = [(0, 0, 0, 0.5), (1, 1, 1, 0.4), (2, 2, 0, 0.09), (2, 1, 2, 0.007), (3, 0, 3, 0.003)]
 RARE_ERROR = [(1, 1.1, 1.5, 0.497), (7, 6.9, 6.5, 0.497), (10, 1, 10, 0.003), (1, 1, 4, 0.003)]
+# The model never predicts the second class, and all but never the third.
+NEVER_PREDICTED = [(0, 0, 0, 0.8), (1, 0, 1, 0.19), (2, 2, 0, 0.005), (2, 0, 1, 0.005)]
+# A value that most samples lack has nearly all the variance.
+NEARLY_CONSTANT = [(5, 5.1, 5.2, 0.498), (5.1, 5, 5, 0.499), (10, 10, 5, 0.003)]
 ORDINARY = [
     (0, 0, 0, 0.5),
     (1, 1, 1, 0.25),
@@ -46,11 +52,23 @@ def checks() -> Iterator[Check]:
     for law, kinds, n, names in (
         ("few positives", FEW_POSITIVES, 200, (*_RATIOS, *_OF_TABLES)),
         ("a rare class", RARE_CLASS, 200, (*_OF_TABLES, "macro-f1-change")),
-        ("a rare large error", RARE_ERROR, 200, ("r2", "r2-change", "rmse-change", "wape-change")),
+        ("a class that is never predicted", NEVER_PREDICTED, 200, _OF_TABLES),
+        ("a rare large error", RARE_ERROR, 200, _OF_NUMBERS),
+        ("nearly constant targets", NEARLY_CONSTANT, 200, _OF_NUMBERS),
         ("many rows", ORDINARY, 5000, (*_RATIOS, *_OF_TABLES, *changes)),
     ):
         trial = partial(_trial, np.array(kinds), n, names)
         yield simulated("smooth functions of means", law, trial, runs=8, quick=4)
+
+
+def broken(subject: str, fault: Callable[[], AbstractContextManager[Any]]) -> Check:
+    """With a ``fault`` in the bound, on the law that has a rare large error."""
+
+    def trial(rng: np.random.Generator, delta: float) -> Any:
+        with fault():
+            return _trial(np.array(RARE_ERROR), 200, _OF_NUMBERS, rng, delta)
+
+    return simulated(subject, "a rare large error", trial, runs=10)
 
 
 def _trial(kinds: Any, n: int, names: Sequence[str], rng: np.random.Generator, delta: float) -> Any:

@@ -94,6 +94,37 @@ def test_a_subgroup_is_a_file_with_only_its_rows():
     assert split.requirements[0].bound == pytest.approx(alone.requirements[0].bound)
 
 
+def test_a_class_that_a_subgroup_lacks_may_have_any_f1():
+    truth, said, _ = classes(2)
+    inside = np.arange(len(truth)) % 2
+    audit = pb.audit(truth * inside, said * inside, by=inside, require="macro-f1[0]>=0.6")
+    assert 0.49 < audit.requirements[0].bound < 0.5
+
+
+def test_a_file_with_one_class_is_taken_to_lack_another():
+    claim = pb.audit([0] * 500, [0] * 500, metrics="macro-f1")["macro-f1"]
+    assert 0.49 < claim.lower < 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "most"),
+    [
+        ("matthews_corrcoef", 2, 1.35),
+        ("cohen_kappa_score", 2, 1.35),
+        *((name, 4, 1.6) for name in OF_TABLES),
+    ],
+)
+def test_margins_are_near_the_bootstraps(name, count, most):
+    truth, said, _ = classes(count, 1100 * count)
+    kinds, sizes = np.unique([truth, said], axis=1, return_counts=True)
+    score = partial(OF_TABLES[name], *kinds)
+    observed = score(sample_weight=sizes)
+    moves = [score(sample_weight=sizes + one) - observed for one in np.eye(len(sizes))]
+    margin = 1.645 * np.sqrt(sizes @ np.square(moves))
+    (gate,) = pb.audit(truth, said, require=f"{name}>=0.1").requirements
+    assert margin < observed - gate.bound < most * margin
+
+
 def test_a_rare_class_hardly_moves_a_correlation():
     truth, said, _ = classes(3)
     plain = pb.audit(truth, said, metrics="mcc")["mcc"]

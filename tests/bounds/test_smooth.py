@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pacbayes._metrics.formulas import FORMULAS
+from pacbayes.bounds._gaffke import log_tail
 from pacbayes.bounds._ratios import ratio_change
 from pacbayes.bounds._smooth import Box, Sums, _reach
 
@@ -31,6 +32,27 @@ def test_the_closed_form_is_never_sharper_than_gaffkes_test(counts):
     assert (
         0.0005 < p_value((values - shift).tolist(), (counts + np.array([0, 0, 1])).tolist()) < 0.05
     )
+
+
+@pytest.mark.parametrize("size", [1e-4, 0.02, 0.1])
+def test_it_is_nearly_sharp_where_one_unseen_value_would_dwarf_the_rest(size):
+    shift = float(_reach(60.0, (60 * size**2, 0.0, 60.0), 1.0, size, 0.05))
+    assert 0.025 < p_value([-size - shift, size - shift, 1.0], [30, 30, 1]) < 0.05
+
+
+def test_no_shift_beyond_the_reach_passes_with_uneven_weights():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        counts, weights = np.ceil(10 ** rng.uniform(0, 3, 4)), rng.uniform(0.1, 1, 4)
+        values = weights * rng.normal(size=4) * 10 ** rng.uniform(-3, 0, 4)
+        values -= weights * (counts @ values) / (counts @ weights)
+        top, level = values.max() * rng.choice([1, 3, 100]), 10 ** rng.uniform(-6, -0.4)
+        sums = counts @ values**2, -counts @ (values * weights), counts @ weights**2
+        with np.errstate(all="ignore"):
+            shift = _reach(counts @ weights, sums, top, -values.min(), level)
+        if np.isfinite(shift):
+            gaps = np.append(values - shift * weights, top)
+            assert log_tail(gaps, np.append(counts, 1.0)) <= np.log(level) + 1e-3
 
 
 @pytest.mark.parametrize("miss", [1.0, 0.5])

@@ -30,8 +30,7 @@ class TermSums:
 
     @classmethod
     def of(cls, terms: Forms, counts: Any, weights: Any, squares: Any) -> "TermSums":
-        """Each row of terms stands for some observations, with these sums of weights and
-        squares."""
+        """Each row stands for some observations, with these sums of weights and of squares."""
         products = terms.T @ sparse.diags_array(squares * 1.0) @ terms
         return cls(int(np.sum(counts)), weights @ terms, products)
 
@@ -73,7 +72,10 @@ def smooth_figures(measure: Measure, sums: dict[Key, TermSums], spec: Spec) -> d
     """The count, the observed value scaled to [0, 1], and the evidence for each side."""
     if not sums:
         return {}
-    above, below = (_evidence(measure, sums[_key(measure, side, spec)], side) for side in SIDES)
+    listed = max(len(spec.classes), 2) if measure.formula == "macro-f1" else 0
+    above, below = (
+        _evidence(measure, sums[_key(measure, side, spec)], side, listed) for side in SIDES
+    )
     guard = above if measure.better == "lower" else below  # What is missing counts as the worst.
     figures = {"n": above.n, "above": above, "below": below}
     if guard.observed is not None:
@@ -89,11 +91,12 @@ def _key(measure: Measure, side: Side, spec: Spec) -> Key:
     return name, measure.models, side if spec.missing == "worst" else ""
 
 
-def _evidence(measure: Measure, sums: TermSums, side: Side) -> SmoothEvidence:
+def _evidence(measure: Measure, sums: TermSums, side: Side, listed: int) -> SmoothEvidence:
     kept = np.ones(len(sums.totals), dtype=bool)
     if FORMULAS[measure.formula].terms == "classes":  # Leave out those that these rows lack.
         seen = sums.totals[1:].reshape(3 * measure.models, -1).sum(axis=0) > 0
-        kept[1:] = np.tile([*seen[:-1], True], 3 * measure.models)
+        seen[:listed] = seen[-1] = True
+        kept[1:] = np.tile(seen, 3 * measure.models)
     pairs = sparse.triu(sums.products.tocsr()[kept][:, kept], format="csr").sorted_indices()
     pairs.eliminate_zeros()
     firsts, seconds = pairs.tocoo().coords
@@ -102,6 +105,7 @@ def _evidence(measure: Measure, sums: TermSums, side: Side) -> SmoothEvidence:
         models=measure.models,
         falling=side == "lower",
         n=sums.n,
+        listed=listed,
         totals=tuple(sums.totals[kept].tolist()),
         firsts=tuple(firsts.tolist()),
         seconds=tuple(seconds.tolist()),
@@ -123,10 +127,8 @@ def _sums(rows: Rows, spec: Spec, measure: Measure, side: Side) -> TermSums | Gr
         sums = (np.bincount(kinds, counts * weights**power) for power in range(3))
         return TermSums.of(terms, *sums)
     sizes = np.bincount(rows.groups.codes, counts).astype(np.int64)
-    present, each = (
-        np.flatnonzero(sizes),
-        _adding(rows.groups.codes, kinds, counts * weights) @ terms,
-    )
+    each = _adding(rows.groups.codes, kinds, counts * weights) @ terms
+    present = np.flatnonzero(sizes)
     return GroupTerms(rows.groups.names[present], sizes[present], each[present])
 
 
@@ -134,9 +136,7 @@ def _terms(rows: Rows, spec: Spec, measure: Measure, side: Side) -> Iterator[Any
     """Each model's terms, as `Formula` lays them out."""
     kind = FORMULAS[measure.formula].terms
     for model in range(measure.models):
-        if (
-            kind == "share"
-        ):  # For an upper bound, a gap is best for the model and worst for the other.
+        if kind == "share":  # For an upper bound, a gap favours the model over the baseline.
             observed = measure.of_model(rows, spec, model, compact=True)
             values = observed.high if (side == "upper") != model else observed.low
             counted = 1.0 if observed.counted is None else observed.counted
@@ -144,7 +144,8 @@ def _terms(rows: Rows, spec: Spec, measure: Measure, side: Side) -> Iterator[Any
             continue
         truth, said = columns_for(measure.metric, rows, spec, model)
         if kind == "classes":
-            yield _class_terms(truth, said, sorted({*spec.classes, *spec.only_predicted}))
+            others = set(spec.only_predicted) - set(spec.classes)
+            yield _class_terms(truth, said, [*sorted(spec.classes), *sorted(others)])
             continue
         low, high = spec.value_range
         errors, y = np.abs(truth - said), (truth - low) / (high - low)

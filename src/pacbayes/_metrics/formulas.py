@@ -109,7 +109,7 @@ class _Table:
     """One model's forms for each class that it shows.
 
     A class's share is the mean of how often it is true and how often it is predicted, and its lean
-    is half their difference.
+    is half their difference. So many listed classes are ``lacking``.
     """
 
     box: Box
@@ -118,6 +118,7 @@ class _Table:
     leans: Forms
     errors: Forms
     classes: Classes
+    lacking: int
 
     @classmethod
     def of(cls, box: Box, terms: Forms) -> Self:
@@ -125,8 +126,9 @@ class _Table:
         hits, misses, false = (terms[at * count : (at + 1) * count] for at in range(3))
         shares, leans = hits + (misses + false) / 2, (misses - false) / 2
         seen = np.flatnonzero(shares @ box.sums.totals)
-        errors = misses.sum(axis=0)[None]
-        return cls(box, hits[seen], shares[seen], leans[seen], errors, box.classes(shares[seen]))
+        errors, classes = misses.sum(axis=0)[None], box.classes(shares[seen])
+        lacking = box.sums.listed - int(np.sum(seen < box.sums.listed))
+        return cls(box, hits[seen], shares[seen], leans[seen], errors, classes, lacking)
 
     def f1(self) -> Jet:
         return self.box.rate(self.hits, self.shares, ((1, 1), (0, 0.5)), self.classes)
@@ -143,11 +145,15 @@ class _Table:
 
 
 def _macro_f1(box: Box, models: Models) -> Quotient:
-    totals = [_Table.of(box, terms).f1() for terms in models]
-    most = max(len(f1.observed) for f1 in totals)
-    means = []
-    for f1 in totals:  # The rows decide the counts, so the slopes must all have the same one.
-        total, more = f1.total(), 1 / len(f1.observed) - 1 / most
+    """A class that is lacking may have any F1, and leaves the observed mean as it is."""
+    totals = []
+    for table in (_Table.of(box, terms) for terms in models):
+        f1, lacking = table.f1(), table.lacking
+        unknown = Jet.flat(lacking * f1.observed.mean(), Span(0.0, lacking))
+        totals.append((f1.total() + unknown, len(f1.observed) + lacking))
+    most, means = max(count for _, count in totals), []
+    for total, count in totals:  # The rows decide the counts, so all slopes must have the same one.
+        more = 1 / count - 1 / most
         means.append(total * (1 / most) + Jet.flat(total.observed, total.truth) * more)
     return Quotient.of(means[0] - means[1] if means[1:] else means[0])
 

@@ -44,13 +44,15 @@ class Sums:
     """The ``totals`` of n observations' terms, and those of the terms' ``products`` in pairs.
 
     The weight lies in [0, 1]. The terms of each of the ``slots`` add up to at most the weight, and
-    every other term is in one slot.
+    every other term is in one slot. The first ``listed`` classes count in a mean over classes, even
+    if these observations lack them.
     """
 
     n: int
     totals: Floats
     products: Forms
     slots: Sequence[Ints]
+    listed: int = 0
 
     @cached_property
     def terms(self) -> Forms:
@@ -264,7 +266,7 @@ def _shortfall(squares: Any, top: Any, depth: Any, level: Any) -> Any:
     """The most by which values that pass the test can add up to less than 0.
 
     It is the better of two limits on the test's p-value: a normal tail, in which the least value
-    leaves the squares, and a gamma tail, which is sharp where one unseen value would dwarf the rest.
+    leaves the squares, and a gamma tail, which is better where an unseen value dwarfs the rest.
     """
     z, spread = -ndtri(level), top**2 + squares
     least = np.minimum(depth, np.sqrt(spread / (1 + z**2)))
@@ -277,8 +279,7 @@ def _shortfall(squares: Any, top: Any, depth: Any, level: Any) -> Any:
 
 @dataclass(frozen=True)
 class Quotient:
-    """A metric as ``over`` / ``under``, which is not negative, and the interval of its
-    ``truth``."""
+    """A metric as ``over`` / ``under``, which is not negative, and its ``truth``'s interval."""
 
     over: Jet
     under: Jet
@@ -314,7 +315,7 @@ def smooth_bound(box: Box, metric: Quotient, most: float) -> float:
     (2026) and on Berger and Boos (1994).
     """
     assert box.left >= 0
-    limit = _limit(box, metric, most, _TEST * box.delta, _ROUNDS)
+    limit = _limit(box, metric, most, min(_TEST * box.delta, 0.5), _ROUNDS)  # So that z >= 0.
     return float(min(limit + _MARGIN * (1 + abs(limit)), most))
 
 

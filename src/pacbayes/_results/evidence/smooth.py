@@ -29,7 +29,8 @@ class SmoothEvidence(Evidence):
     That is scaled from the formula's `ends` to [0, 1], and taken from 1 if ``falling``. ``totals``
     sums each of the formula's terms over the n observations. ``products`` sums those of the terms
     ``firsts`` and ``seconds``, which are numbered from 0 with the lower first; any other pair's sum
-    is 0. The sums are not rounded outward.
+    is 0. The sums are not rounded outward. A mean over classes counts the first ``listed`` ones,
+    and any other that the observations show.
 
     "expansion" serves every formula. "nine-cells" is tighter, and is for the change in a ratio of
     hits and misses on plain rows.
@@ -42,6 +43,7 @@ class SmoothEvidence(Evidence):
     models: int
     falling: bool
     n: int
+    listed: int
     totals: tuple[float, ...] = field(repr=False)
     firsts: tuple[int, ...] = field(repr=False)
     seconds: tuple[int, ...] = field(repr=False)
@@ -113,6 +115,7 @@ class SmoothEvidence(Evidence):
         lengths = {len(self.firsts), len(self.seconds), len(self.products)}
         if size != 1 + self.models * width or len(lengths) > 1:
             raise InputError("It lacks the sums of a term.")
+        check_between(self.listed, "listed", 0, width // 3)
         totals = check_between(self.totals, "totals", 0, n * (1 + _TOLERANCE))
         pairs = check_between([self.firsts, self.seconds], "a term", 0, size - 1).astype(int)
         products = check_between(self.products, "products", 0, n * (1 + _TOLERANCE))
@@ -129,7 +132,7 @@ class SmoothEvidence(Evidence):
             and all(totals[slot].sum() <= totals[0] * slack for slot in slots)
         ):
             raise InputError("Its sums cannot come from one table.")
-        return Sums(self.n, totals, square, slots)
+        return Sums(self.n, totals, square, slots, self.listed)
 
     def _cells(self) -> tuple[Floats, Bools]:
         """How many rows are hits, misses or neither for each model; and which pairs can occur."""

@@ -134,6 +134,13 @@ def test_weights_are_scikit_learns():
     assert 0.5 < claim.lower < claim.observed < claim.upper
 
 
+def test_a_generous_largest_weight_costs_in_proportion_and_not_by_its_square(tmp_path):
+    y, new, _ = scored(4000)
+    audit = pb.audit(y, new, weights=np.ones(4000), max_weight=10, metrics="auc")
+    assert 0.03 < audit["auc"].observed - audit["auc"].lower < 0.1
+    assert reopened(audit, tmp_path).claims == audit.claims
+
+
 def test_weights_far_below_the_declared_largest_prove_nothing():
     y, new, _ = scored(200)
     assert pb.audit(y, new, weights=np.full(200, 1e-200), max_weight=1, metrics="auc")[

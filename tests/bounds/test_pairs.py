@@ -46,11 +46,11 @@ def test_no_weights_on_any_moved_rows_pass_the_paired_bound(m, n):
             assert w @ moved @ v <= bound
 
 
-def grouped(n, models, seed):
+def grouped(n, models, seed, scale=1.0):
     """Rows in n groups, and the losses and masses of each two groups."""
     rng = np.random.default_rng(seed)
     groups = np.append(np.arange(n), rng.integers(n, size=2 * n))
-    positive, weights = rng.random(3 * n) < 0.5, rng.uniform(0.9, 1, 3 * n)
+    positive, weights = rng.random(3 * n) < 0.5, scale * rng.uniform(0.9, 1, 3 * n)
     weights /= np.bincount(groups)[groups]
     scores = [(3 * positive + rng.normal(size=n)[groups]).round() * sign for sign in (1, -1)]
     scores = [s + rng.integers(3, size=3 * n) for s in scores[:models]]
@@ -59,7 +59,7 @@ def grouped(n, models, seed):
     loss = hits.T @ np.mean([inversions(s, s) for s in scores], axis=0) @ others
     mass = np.outer(hits.sum(axis=0), others.sum(axis=0))
     tables = [(table + table.T) * (1 - np.eye(n)) for table in (loss, mass)]
-    return pair_moments(scores, positive, weights, groups), *tables
+    return pair_moments(scores, positive, weights, groups, weigh=True), *tables
 
 
 @pytest.mark.parametrize("models", [1, 2])
@@ -77,23 +77,28 @@ def test_the_moments_are_those_of_the_pairs_of_groups(models, mirrored):
         assert np.dot(moments.of_groups, powers) == pytest.approx(np.mean(own**2))
 
 
-@pytest.mark.parametrize(("n", "models", "delta"), [(40, 1, 0.2), (60, 2, 0.05), (50, 1, 0.001)])
-def test_gaffkes_test_on_blocks_rejects_the_grouped_bound_on_average(n, models, delta):
-    moments, loss, mass = grouped(n, models, n)
+@pytest.mark.parametrize(
+    ("n", "models", "delta", "scale"),
+    [(40, 1, 0.2, 1), (60, 2, 0.05, 1), (50, 1, 0.001, 1), (150, 1, 0.05, 0.3)],
+)
+def test_gaffkes_test_on_blocks_rejects_the_grouped_bound_on_average(n, models, delta, scale):
+    moments, loss, mass = grouped(n, models, n, scale)
+    cap = min(2 * scale + scale**2, 2) / 3  # Of the mass of a block with one heavier group.
     bound = grouped_bound(moments, delta)
     assert moments.loss / moments.mass < bound < 1
     table, rng, nats = loss - bound * mass, np.random.default_rng(0), []
     for _ in range(8):
         blocks = rng.permutation(n)[: n // 3 * 3].reshape(-1, 3)
         means = table[blocks[:, :, None], blocks[:, None, :]].sum(axis=(1, 2)) / 6
-        values = np.sort(means / (2 / 3) + bound)  # A block's mass is at most 2/3.
-        tail = oracle.gaffke_tail(values.tolist(), [1] * len(values), F(bound))
+        values = np.sort(means / cap + bound)
+        mean = bound - (1 - bound) * 2 * (np.log(0.02 * delta) / n) ** 2 / cap
+        tail = oracle.gaffke_tail(values.tolist(), [1] * len(values), F(mean))
         nats.append(max(-special.ndtri(float(tail)), 0) ** 2 / 2)
-    z = -special.ndtri(delta)
-    assert np.mean(nats) >= (1 + z * float(oracle.mp.npdf(z)) / delta) / 2
+    z = -special.ndtri(0.98 * delta)
+    assert np.mean(nats) >= (1 + z * float(oracle.mp.npdf(z)) / (0.98 * delta)) / 2
 
 
 def test_one_mixed_group_or_one_class_has_no_pairs():
     scores, weights = [np.arange(4.0)], np.full(4, 0.25)
-    assert pair_moments(scores, np.arange(4) < 2, weights, np.zeros(4, int)) is None
-    assert pair_moments(scores, np.ones(4, bool), weights, np.arange(4)) is None
+    assert pair_moments(scores, np.arange(4) < 2, weights, np.zeros(4, int), weigh=False) is None
+    assert pair_moments(scores, np.ones(4, bool), weights, np.arange(4), weigh=True) is None

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pacbayes._claims.observe import SIDES, Measure, columns_for
+from pacbayes._claims.supported import design_of
 from pacbayes._claims.tally import masses_of
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import Spec
@@ -41,7 +42,8 @@ def ranked_figures(measure: Measure, rows: Rows, spec: Spec, method: str) -> dic
     n, sides_of = len(rows), partial(_of_rows, metric)
     if method == "blocks":
         groups, weights = masses_of(rows, spec)
-        n, sides_of = int(groups.max()) + 1, partial(_of_groups, groups, weights)
+        weigh = design_of(spec) == "weights"
+        n, sides_of = int(groups.max()) + 1, partial(_of_groups, groups, weights, weigh)
     parts = [sides_of(*task) for task in _tasks(metric, rows, spec, count)]
     above, below = parts[0] if len(parts) == 1 else _averaged(parts, n)
     observed = above.mean if all(evidence for evidence, _ in parts) else None
@@ -98,9 +100,11 @@ def _of_one_model(metric: Metric, hits: Floats, others: Floats) -> Sides:
     return above, below
 
 
-def _of_groups(groups: Ints, weights: Floats, positive: Bools, models: Sequence[Floats]) -> Sides:
+def _of_groups(
+    groups: Ints, weights: Floats, weigh: bool, positive: Bools, models: Sequence[Floats]
+) -> Sides:
     """Of the AUC over pairs of rows from different groups, or of its change."""
-    moments = pair_moments(_turned(positive, models), positive, weights, groups)
+    moments = pair_moments(_turned(positive, models), positive, weights, groups, weigh=weigh)
     if moments is None:
         return None, None
     return GroupedAucEvidence(moments=moments.mirrored()), GroupedAucEvidence(moments=moments)

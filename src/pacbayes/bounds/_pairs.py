@@ -18,6 +18,7 @@ from pacbayes._numerics.rounding import least_accepted
 from pacbayes.bounds._auc import Placements, placements_of, region, reweighted_mean
 
 _ROUNDOFF = 1e-9  # Covers the sums over rows.
+_WEIGHT_SHARE = 0.02  # Of delta, for the chance of a group heavier than any that was seen.
 _LEAST_MASS = 1e-100  # Of all pairs. Less proves nothing, and its square may underflow.
 _STAKES = 1 / (1 + 2.0 ** (np.arange(-120, 200) / 8))  # As shares of the greatest.
 
@@ -78,8 +79,9 @@ class PairMoments:
     Two groups' mass is the weight of all pairs of a positive from one and a negative from the
     other, and their loss is those pairs' weighted loss. ``loss`` and ``mass`` are the means.
 
-    The other two hold a, b and c such that a - 2 b t + c t^2 is at least the mean square of
+    The next two hold a, b and c such that a - 2 b t + c t^2 is at least the mean square of
     loss - t mass: of each two groups' own, and of each group's mean with all the others.
+    ``heaviest`` is the largest weight of a group, if the bound is to use it.
     """
 
     n: int
@@ -87,6 +89,7 @@ class PairMoments:
     mass: float
     of_pairs: tuple[float, float, float]
     of_groups: tuple[float, float, float]
+    heaviest: float | None
 
     def mirrored(self) -> Self:
         """The moments of 1 less each pair's loss."""
@@ -95,9 +98,13 @@ class PairMoments:
 
 
 def pair_moments(
-    scores: Sequence[Floats], positive: Bools, weights: Floats, groups: Ints
+    scores: Sequence[Floats], positive: Bools, weights: Floats, groups: Ints, *, weigh: bool
 ) -> PairMoments | None:
-    """The moments of rows in groups numbered from 0, unless no two groups form a pair."""
+    """The moments of rows in groups numbered from 0, unless no two groups form a pair.
+
+    ``weigh`` keeps the heaviest group's weight, which narrows the bound if it is well below 1. The
+    design must decide that, and not the rows. It rules out classes of fixed sizes.
+    """
     p, q = (np.bincount(groups, weights * in_class) for in_class in (positive, ~positive))
     n = len(p)
     masses, losses, products = p * (q.sum() - q) + q * (p.sum() - p), np.zeros(n), []
@@ -120,6 +127,7 @@ def pair_moments(
         mass=float(mass.mean()),
         of_pairs=(sums[0] / (n * n - n), sums[1] / (n * n - n), float(sums[2]) / (n * n - n)),
         of_groups=(float(loss @ loss) / n, float(loss @ mass) / n, float(mass @ mass) / n),
+        heaviest=min(float(np.max(p + q)), 1.0) if weigh else None,
     )
 
 
@@ -151,9 +159,16 @@ def grouped_bound(moments: PairMoments, delta: float) -> float:
     n, loss, mass, size = moments.n, moments.loss, moments.mass, block_size(moments.n)
     if n <= size:
         return 1.0
-    z, observed, pairs = -float(ndtri(min(delta, 0.5))), loss / mass, math.comb(size, 2)
-    nats = (1 + z * math.exp(-z * z / 2) / math.sqrt(2 * math.pi) / min(delta, 0.5)) / 2
+    pairs = math.comb(size, 2)
     most = size * size // 4 / pairs  # Of a block's mean mass.
+    cap, cut_off = most, 0.0
+    if (heaviest := moments.heaviest) is not None:
+        # A block all but never holds two groups that are heavier than any that was seen.
+        cap = min(((size - 1) * heaviest + (size - 1) ** 2 // 4 * heaviest**2) / pairs, most)
+        cut_off = pairs * (math.log(delta * _WEIGHT_SHARE) / n) ** 2 * most
+        delta *= 1 - _WEIGHT_SHARE
+    z, observed = -float(ndtri(min(delta, 0.5))), loss / mass
+    nats = (1 + z * math.exp(-z * z / 2) / math.sqrt(2 * math.pi) / min(delta, 0.5)) / 2
     # What a block's variance has of the pairs' variance, and of the variance of the groups' means.
     parts = np.array([n - size - 1, 2 * (size - 2) * (n - 1)]) * ((n - size) / (n - 2) / (n - 3))
     a, b, c = parts @ np.array([moments.of_pairs, moments.of_groups]) / pairs
@@ -161,13 +176,14 @@ def grouped_bound(moments: PairMoments, delta: float) -> float:
 
     def excess(t: float) -> float:
         mean = loss - t * mass
-        top, floor = (1 - t) * most - mean + _ROUNDOFF, -t * most - mean
+        top, floor = max((1 - t) * cap - mean, 0.0) + _ROUNDOFF, -t * most - mean
         variance = max(a - 2 * b * t + c * t * t - parts.sum() / pairs * mean**2, 0.0)
         stakes, moved = _STAKES / top, -np.log1p(-_STAKES)
         bend = (moved - _STAKES) / top**2
         removed = np.maximum(floor, -stakes / (2 * bend))
         cost = (nats + moved - stakes * removed - bend * removed**2) / (n // size)
-        return mean + float(np.min((cost + bend * variance) / stakes)) + _ROUNDOFF
+        margin = float(np.min((cost + bend * variance) / stakes))
+        return mean + (1 - t) * cut_off + margin + _ROUNDOFF
 
     return least_accepted(excess, observed, 1 / math.sqrt(n))
 

@@ -72,6 +72,8 @@ class GroupedAucEvidence(Evidence):
         moments, mean, share = self.moments, self.mean, take("sampling of the groups", delta)
         check_count(moments.n, "n", 2)
         check_between([moments.mass, *moments.of_pairs, *moments.of_groups], "a moment", -1, 2)
+        if moments.heaviest is not None:  # Two groups' mass is at most their weights' product.
+            check_between(moments.heaviest, "heaviest", math.sqrt(moments.mass) - _TOLERANCE)
         for a, b, c in (moments.of_pairs, moments.of_groups):
             if min(a, c - moments.mass**2, a * c - b * b) < -_TOLERANCE:
                 raise InputError("The moments cannot be those of any groups.")

@@ -10,6 +10,7 @@ from sklearn import metrics as sk
 
 import pacbayes as pb
 from benchmarks.speed import Result, ratio
+from pacbayes._numerics import Floats, Ints
 
 _OF_CLASSES = ("accuracy", "balanced_accuracy", "recall", "precision", "f1")
 _OF_SCORES = {"auc": sk.roc_auc_score, "brier": sk.brier_score_loss, "log-loss": sk.log_loss}
@@ -33,6 +34,43 @@ def audit() -> Iterator[Result]:
 
     work = "`audit`, 8 metrics over 10 subgroups of 1e6 rows"
     yield Result(work, "scikit-learn's point values", ratio(ours, point_values, 3), 3)
+
+
+def subgroups() -> Iterator[Result]:
+    rng, n = np.random.default_rng(0), 20_000
+    truth, grades = 1 * (rng.random(n) < 0.3), rng.beta(4, 3, n)
+    chance = expit(3 * truth - 2 + 1.5 * rng.normal(size=n))
+    graded = partial(pb.audit_scores, grades, score_range=(0, 1))
+    for kind, default in {
+        "probabilities": partial(pb.audit, truth, chance),
+        "classes": partial(pb.audit, truth, 1 * (chance >= 0.5)),
+        "graded scores": graded,
+        "graded scores in groups": partial(graded, groups=np.arange(n) // 4),
+    }.items():
+        many, few = (partial(default, by=rng.integers(0, count, n)) for count in (200, 20))
+        work = f"`audit`, 20,000 {kind}, 200 subgroups"
+        yield Result(work, "the same in 20 subgroups", ratio(many, few, 3), 12)
+
+
+def resampling() -> Iterator[Result]:
+    """The bootstrap computes the default metrics with scikit-learn, and is timed on a few turns."""
+    for n, count, turns in ((1000, 1, 20), (5000, 2, 10), (20_000, 20, 2), (20_000, 200, 1)):
+        rng = np.random.default_rng(0)
+        truth, by = 1 * (rng.random(n) < 0.3), rng.integers(0, count, n)
+        chance = expit(3 * truth - 2 + 1.5 * rng.normal(size=n))
+        ours = partial(pb.audit, truth, chance, by=by if count > 1 else None)
+        found = ratio(ours, partial(_bootstrap, truth, chance, by, turns), 2) * turns / 200
+        work = f"a default `audit`, {n:,} rows" + f" in {count} subgroups" * (count > 1)
+        yield Result(work, f"200 resamples of the same metrics, timed on {turns}", found, 1)
+
+
+def _bootstrap(truth: Ints, chance: Floats, by: Ints, turns: int) -> None:
+    rng = np.random.default_rng(0)
+    for rows in rng.integers(len(by), size=(turns, len(by))):
+        for own in [rows, *(rows[by[rows] == label] for label in np.unique(by) if by.any())]:
+            y, p = truth[own], chance[own]
+            sk.confusion_matrix(y, p >= 0.5)  # It gives every metric of the classes.
+            sk.roc_auc_score(y, p), sk.brier_score_loss(y, p)
 
 
 def baseline() -> Iterator[Result]:
@@ -62,4 +100,4 @@ def groups() -> Iterator[Result]:
         yield Result(f"`certify`, 3e6 rows in 1e6 groups, {kind}", "pandas' grouped mean", found, 3)
 
 
-CASES = {"audit": audit, "baseline": baseline, "groups": groups}
+CASES = {case.__name__: case for case in (audit, subgroups, resampling, baseline, groups)}

@@ -13,7 +13,7 @@ import pacbayes as pb
 from pacbayes._numerics import Floats
 from pacbayes._results.evidence.lists import Listing
 from pacbayes.bounds import _smooth
-from validity import certifiers, formulas, learners, lists, orders, smooth
+from validity import certifiers, formulas, gaps, learners, lists, orders, smooth
 from validity.checks import Check, simulated
 from validity.designs import design_named
 from validity.laws import SPIKES, UNIT, bernoulli
@@ -39,6 +39,8 @@ def checks() -> Iterator[Check]:
     yield from orders.wrong_methods()
     normal = partial(mock.patch.object, _smooth, "_reach", _without_unseen_values)
     yield smooth.broken("expands a function of means with normal tails", normal)
+    yield gaps.opposed("takes shared groups for independent", gaps.without_overlaps)
+    yield gaps.spiked("takes a gap's range from the sample", gaps.with_sample_range)
     memorised = partial(learners.trained, _on_training_rows, noise, noise.shuffled, 200, np.abs)
     yield simulated("scores its training rows", noise.name, memorised, runs=5)
 

@@ -10,10 +10,11 @@ from unittest import mock
 
 import numpy as np
 
-from pacbayes._results.audit import targets, walks
+from pacbayes._results.audit import spreads, walks
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.ranks import Leads, Scoring
 from pacbayes._results.measurement import Ranks
+from pacbayes.bounds import _contrast
 from pacbayes.bounds import _walk as walk
 from validity import formulas
 
@@ -63,7 +64,8 @@ def _patches(share: float) -> Iterator[Any]:
     yield mock.patch.object(walks, "two_proportions", two_proportions)
     yield mock.patch.object(Evidence, "prove", prove)
     yield mock.patch.object(Ranks, "limit", quantile)
-    yield mock.patch.object(targets, "two_proportions", two_proportions)
+    yield mock.patch.object(spreads, "two_proportions", two_proportions)
+    yield mock.patch.object(_contrast, "_reach", lambda top, *_: 0 * top)
     functions = {name: _first_statistic(one, share) for name, one in formulas.BOUNDS.items()}
     yield mock.patch.dict(formulas.BOUNDS, functions)
 

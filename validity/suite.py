@@ -20,6 +20,7 @@ MODULES = (
     "orders",
     "lists",
     "gates",
+    "gaps",
     "learners",
     "networks",
     "commands",

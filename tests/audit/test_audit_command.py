@@ -79,9 +79,10 @@ def test_the_gate(cli, table, tmp_path):
 def test_sorted_parts_give_the_same_audit(run, table, tmp_path):
     for (label,), part in FRAME.group_by("label"):
         part.write_parquet(tmp_path / f"part-{label}.parquet")
-    assert figures(run(tmp_path / "part-*", *CREDIT, "--by", "sex&old")) == figures(
-        run(table, *CREDIT, "--by", "sex&old")
+    parts, whole = (
+        figures(run(files, *CREDIT, "--by", "sex&old")) for files in (tmp_path / "part-*", table)
     )
+    assert parts == [(*claim[:3], *(pytest.approx(x, 1e-12) for x in claim[3:])) for claim in whole]
 
 
 def test_the_truth_in_a_second_file(cli, run, table, tmp_path):

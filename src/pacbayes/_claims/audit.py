@@ -13,6 +13,7 @@ from pacbayes._claims.calibration import calibration_figures, reliability
 from pacbayes._claims.counted import Counted, evidence_of
 from pacbayes._claims.measures import spellings, stems_of
 from pacbayes._claims.observe import SIDES, Measure, columns_for
+from pacbayes._claims.overlaps import with_moments
 from pacbayes._claims.population import evidence_about
 from pacbayes._claims.ranked import ranked_figures
 from pacbayes._claims.smooth import smooth_figures
@@ -52,6 +53,9 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
     if counted.subject.tasks:
         tasks = [one for one in measurements if one.column and one.contrast == "change"]
         measurements = [one for one in measurements if one.column is None]
+    if choice is None:
+        keys = {name: key for key, name in subgroups_in_order(counted)}
+        measurements = with_moments(measurements, counted, keys, HANDFUL)
     measurements = lists.sharing_delta(measurements, wanted, counted)
     uses_classes = any(measure.metric.takes == "classes" for measure in counted.measures)
     if choice is not None and choice.threshold is None:  # Then there is nothing to observe.
@@ -157,7 +161,8 @@ def figures_of(
     design = spec if restated else replace(spec, prevalence=None)  # Recall needs none.
     kind = kind_of(metric, measure.contrast)
     method = method_for(kind, measure.family, design)
-    binary = not part.graded if metric.takes == "values" else metric.binary
+    graded = part.graded or (counted.whole.graded and not counted.whole.attempts)  # In any chunk.
+    binary = not graded if metric.takes == "values" else metric.binary
     if method == "gaffke" and binary and spec.is_plain and not measure.contrast:
         method = "clopper-pearson"
     figures: dict[str, Any] = {"n": 0, "observed": None, "method": method}

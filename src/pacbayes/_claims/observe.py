@@ -40,6 +40,11 @@ class Observed:
         columns = {name: one[rows] for name, one in vars(self).items() if one is not None}
         return Observed(**columns)
 
+    @property
+    def masses(self) -> Floats:
+        """Two rows: the weight times the value, and times 1 less the value."""
+        return np.array([self.high, 1 - self.high]) * (1 if self.weights is None else self.weights)
+
     def losses(self, side: Side) -> Floats:
         """The values for a bound on that side, turned so that the bound is an upper one."""
         return self.high if side == "upper" else 1 - self.low

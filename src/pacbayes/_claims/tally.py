@@ -15,7 +15,7 @@ from pacbayes._claims.observe import Measure, Observed
 from pacbayes._claims.smooth import GroupTerms, term_sums
 from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
-from pacbayes._data.prepare import HEAVIEST, Subgroup, prepared_parts
+from pacbayes._data.prepare import HEAVIEST, NO_LABEL, Subgroup, prepared_parts
 from pacbayes._data.rows import Rows, by_position
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
@@ -31,6 +31,7 @@ _SCORE_BITS = 14  # Of a judge's score, whose scale is not known beforehand.
 # For each measure's name and side, a summary of each stratum. Without strata the one key is None.
 Summaries: TypeAlias = dict[tuple[str, str], dict[Any, Any]]
 WEIGHTS = "weights", "sums"  # The key of the weights' own sums.
+MOMENTS = "moments"  # In place of a side: the key of the sums from which a gap gets one test.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,8 @@ class Part:
     With groups, the ``groups`` of each stratum stand in for the ``summaries`` until all rows are
     in. A function of several means has the sums of its ``terms``. Some jobs need the rows
     themselves, which are then ``kept``. ``graded`` counts the pieces whose values need not be 0 or
-    1, and ``picture`` and the ``turns`` of each change are for display only.
+    1, and ``picture`` and the ``turns`` of each change are for display only. A subgroup's sums for
+    its ``questions`` pair it with the other subgroups.
     """
 
     rows: int = 0
@@ -52,6 +54,7 @@ class Part:
     summaries: Summaries = field(default_factory=dict)
     groups: dict[Any, GroupSums] = field(default_factory=dict)
     terms: dict[Any, Any] = field(default_factory=dict)
+    questions: GroupSums | None = None
     kept: list[Rows] = field(default_factory=list)
     picture: dict[str, Any] = field(default_factory=dict)
     turns: dict[str, Any] = field(default_factory=dict)
@@ -67,13 +70,32 @@ Tally: TypeAlias = dict[Subgroup, Part]
 
 def tally_of(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Tally:
     """Prepare some rows, and tally them and each of their subgroups."""
-    tally = {}
+    tally, questions = {}, _questions_of(rows, spec)
     for subgroup, prepared in prepared_parts(rows, spec):
         wanted = [one for one in measures if subgroup is None or one.in_subgroups]
         tally[subgroup] = part = part_of(prepared, spec, wanted, whole=subgroup is None)
         if subgroup is None and len(prepared):
             part.picture.update(_picture(rows if spec.loss else prepared, spec))
+        if subgroup in questions:
+            by_question = replace(
+                prepared, groups=Labels(np.arange(len(prepared)), questions[subgroup])
+            )
+            tally[subgroup] = replace(
+                part, questions=group_sums(by_question, spec, _means_of(wanted))
+            )
     return tally
+
+
+def _questions_of(rows: Rows, spec: Spec) -> dict[Subgroup, Ints]:
+    """Each subgroup's questions in the order of its prepared rows, if they are the observations."""
+    apart = spec.groups or spec.strata or spec.judge or spec.missing != "refuse"
+    if rows.asked is None or spec.job != "audit" or apart:
+        return {}
+    return {
+        (column, NO_LABEL if label is None else label): np.unique(rows.asked.question[members])
+        for column, labels in rows.subgroups.items()
+        for label, members in labels.split()
+    }
 
 
 def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool = False) -> Part:
@@ -108,6 +130,8 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
         for mean in means:
             observed = mean.observe(members, spec, compact=members.weights is None)
             _add(part.summaries, stratum, observed, mean, spec)
+            if spec.by and not (whole or spec.judge or spec.strata):
+                part.summaries[mean.name, MOMENTS] = {None: _moments(observed)}
     return part
 
 
@@ -236,6 +260,14 @@ def _add(summaries: Summaries, stratum: Any, observed: Observed, mean: Measure, 
         else:
             summary = Histogram.of_losses(losses, observed.counts)
         summaries.setdefault((mean.name, side), {})[stratum] = summary
+
+
+def _moments(observed: Observed) -> Floats:
+    """The sums of the two masses, and of their four products."""
+    observed = observed if observed.counted is None else observed[observed.counted]
+    masses = observed.masses
+    repeated = masses if observed.counts is None else masses * observed.counts
+    return np.append(repeated.sum(axis=1), (repeated[:, None] * masses).sum(axis=2))
 
 
 def _weight_sums(weights: Floats, spec: Spec) -> dict[Any, WeightSums]:

@@ -54,6 +54,8 @@ class Arrays:
     def typed(self, name: str) -> NDArray[Any]:
         return self.columns[name]
 
+    series = typed
+
     def is_binary(self, name: str) -> bool:
         return bool(self.columns[name].dtype == bool)
 

@@ -168,8 +168,9 @@ def _own_values(table: Columns, spec: Spec) -> dict[tuple[str, int], Floats]:
 
 def _are_zeros_and_ones(table: Columns, spec: Spec) -> bool:
     """Whether the scores are whole numbers by their type, in a range that holds only two."""
-    kinds = (str(table.typed(name).dtype).lower() for name in spec.value_columns)
-    return not spec.target and spec.range == (0, 1) and all("int" in kind for kind in kinds)
+    kinds = (str(table.series(name).dtype).lower() for name in spec.value_columns)
+    whole = (kind.startswith(("int", "uint")) for kind in kinds)
+    return not spec.target and spec.range == (0, 1) and all(whole)
 
 
 def columns_in(by: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from pacbayes._numerics.rounding import Counting, float_above, float_below, roun
 from pacbayes._results.budget import take
 from pacbayes._results.evidence import Evidence
 from pacbayes._results.evidence.lists import Listing
+from pacbayes._results.moments import Moments
 from pacbayes._results.scope import Side
 from pacbayes.bounds._holdout import quantile_rank
 
@@ -91,7 +92,8 @@ class Measurement:
     stands in for the population's, where a subgroup's differs. It has a ``listing`` if the rows
     decide the list that it is on. A bound over all subgroups splits delta over so many ``columns``,
     and a gate splits it over so many ``lists``. A subgroup that is ``short_of`` some size is left
-    out of such bounds. A ``contrast`` compares the model with a baseline.
+    out of such bounds. A ``contrast`` compares the model with a baseline. With ``moments``, a gap
+    of means gets one test.
     """
 
     metric: str
@@ -117,6 +119,7 @@ class Measurement:
     short_of: int = 0
     contrast: Contrast = ""
     pair: Pair | None = None
+    moments: Moments | None = field(default=None, repr=False)
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -194,13 +197,18 @@ class Measurement:
             agrees &= self.n == getattr(self.above, "n", self.n)
         if not agrees:
             raise InputError(f"The observed {self.metric} does not agree with its evidence.")
+        if self.moments is not None:
+            self.moments.check(self.n, getattr(self.above, "mean", 0.0))
 
     def enlarged(self, factor: int) -> Self | None:
         """The measurement if ``factor`` times the rows looked the same, where that is known."""
         if self.above is None or self.below is None:
             return None if self.ranks else self
         above, below = self.above.enlarged(factor), self.below.enlarged(factor)
-        return None if above is None or below is None else replace(self, above=above, below=below)
+        larger = replace(
+            self, above=above, below=below, moments=self.moments and self.moments.enlarged(factor)
+        )
+        return None if above is None or below is None else larger
 
 
 def metric_among(measurements: Sequence[Measurement], name: str) -> str | None:

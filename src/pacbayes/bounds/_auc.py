@@ -113,21 +113,24 @@ def auc_bound(summary: Summary, delta: float) -> float:
     small, large = sorted((summary.positives, summary.negatives), key=lambda side: side.size)
     if not small.size:
         return 1.0
-    bound = _two_stage(small, large, summary.interaction, delta)
     # Each value may have a test of its own. Hoeffding's is the stronger for the lowest ones.
     switch = (5 - 3 * math.log(delta)) / large.size
+    bound = _two_stage(small, large, summary.interaction, delta, max(switch - 2 * _ROUNDOFF, 0.0))
     if bound > switch:
         return bound
     budget = round_up(-math.log(delta) / small.size)
     return min(float(kl_inverse_upper(min(round_up(summary.loss), 1.0), budget)), switch)
 
 
-def _two_stage(small: Placements, large: Placements, interaction: float, delta: float) -> float:
+def _two_stage(
+    small: Placements, large: Placements, interaction: float, delta: float, floor: float = 0.0
+) -> float:
+    """No time is spent on sharpening the bound below the ``floor``."""
     m, n = small.size, large.size
     z1, z2 = region(m, n, delta)
     linear = reweighted_mean(small, z1) + reweighted_mean(large, z2) - _moved(small)[2]
     limits = np.minimum(linear + _cross_term(interaction, m, n, z1, z2), 1.0)
-    bound = _sharpened(small, n, z1, z2, limits) if m <= MOST_VALUES else float(limits.max())
+    bound = _sharpened(small, n, z1, z2, limits, floor) if m <= MOST_VALUES else float(limits.max())
     return min(bound + _ROUNDOFF, 1.0)
 
 
@@ -178,14 +181,16 @@ def _cross_term(interaction: float, m: int, n: int, z1: Floats, z2: Floats) -> F
     return total / (m * n)
 
 
-def _sharpened(small: Placements, n: int, z1: Floats, z2: Floats, limits: Floats) -> float:
-    """The largest limit, after Gaffke's bound on the smaller class has lowered those it can.
+def _sharpened(
+    small: Placements, n: int, z1: Floats, z2: Floats, limits: Floats, floor: float
+) -> float:
+    """The floor or the largest limit, after Gaffke's bound on the smaller class has lowered them.
 
     Each placement is first raised as far as any weights on the larger class could raise it.
     """
     raised = kl_inverse_upper(np.minimum(round_up(small.values), 1), z2[:, None] ** 2 / (2 * n))
     raised = np.column_stack([raised, np.ones(z1.size)])
-    levels, counts, bound = log_ndtr(-z1), np.append(small.counts, 1.0), 0.0
+    levels, counts, bound = log_ndtr(-z1), np.append(small.counts, 1.0), floor
 
     def excess(i: int, s: float) -> float:
         return log_tail(raised[i] - s, counts, _ACCURACIES) - float(levels[i]) if s < 1 else -1.0
@@ -196,6 +201,8 @@ def _sharpened(small: Placements, n: int, z1: Floats, z2: Floats, limits: Floats
         if limit <= bound or excess(i, bound) <= 0:
             continue
         if excess(i, limit) <= 0:
-            limit = least_accepted(partial(excess, i), bound or limit, (limit - bound) / 8)
+            limit = least_accepted(
+                partial(excess, i), bound if bound > floor else limit, (limit - bound) / 8
+            )
         bound = max(bound, limit)
     return bound

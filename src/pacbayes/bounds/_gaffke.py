@@ -33,6 +33,7 @@ _WORK_LIMIT = 2**20  # Nodes times factors.
 _ROUNDOFF = 1e-11  # Added to the integral, relative to the sum of the moduli of its terms.
 _SERIES_RADIUS = 0.25
 _SERIES_TERMS = 26
+_SERIES_COST = 2**12  # About as much as so many nodes times factors.
 _HULL_STEP, _HULL_NODES = 2 / 3, 16  # Of the trapezoid rule, in widths of the integrand.
 _HULL_ROUNDOFF = 1e-8  # In nats.
 
@@ -203,8 +204,11 @@ def _remainder(tilted: Floats, k: Floats, start: float) -> float:
 
 def _log_product(tilted: Floats, k: Floats, u: Floats, far: Bools) -> NDArray[np.complex128]:
     """-sum_j k_j ln(1 - iu tilted_j): the ``far`` factors one by one, the rest by power sums."""
+    far = far | (np.count_nonzero(~far) * u.size <= _SERIES_COST)
     x = np.outer(u, tilted[far])
-    direct = -np.log1p(x * x) @ k[far] / 2 + 1j * (np.arctan(x) @ k[far])
+    direct: NDArray[np.complex128] = -np.log1p(x * x) @ k[far] / 2 + 1j * (np.arctan(x) @ k[far])
+    if far.all():
+        return direct
     scaled, powers = tilted[~far] * u[-1], k[~far]
     coefficients = np.zeros(_SERIES_TERMS + 1)
     for order in range(1, _SERIES_TERMS + 1):

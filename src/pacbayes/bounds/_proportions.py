@@ -6,7 +6,7 @@ a chance. That chance is bounded on a coarse grid of logits, and between the nod
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -66,6 +66,22 @@ def two_proportions(
     reach = _reach(first, second, combine, corners, quick)
     rates = _worst_rates(first, second, _log_chances(first, second, reach), delta)
     return max(floor, min(quick, _outward(combine(*rates))))
+
+
+def quick_bounds(
+    firsts: Sequence[tuple[int, int]],
+    seconds: Sequence[tuple[int, int]],
+    combine: Combine,
+    delta: float,
+) -> Floats:
+    """For each first and each second pair of errors and size: at least `two_proportions`."""
+    limits = []
+    for counts, scores in zip((firsts, seconds), _corners(delta), strict=True):
+        errors, sizes = np.array(counts, dtype=float).T[..., None]
+        limits.append(upper_limit(errors, np.maximum(sizes, 1), scores))
+    values = combine(*np.broadcast_arrays(limits[0][:, None], limits[1])).max(axis=-1)
+    empty = np.array([[not size for _, size in firsts]]).T | [not size for _, size in seconds]
+    return np.where(empty, 1.0, np.minimum(values + SLACK, 1.0))
 
 
 def _outward(values: Floats) -> float:

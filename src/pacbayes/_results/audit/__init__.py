@@ -15,6 +15,7 @@ from pacbayes._results.audit.targets import Claim, column_of, split_suffix
 from pacbayes._results.budget import Share
 from pacbayes._results.certificate import Certificate, require
 from pacbayes._results.display import Summary
+from pacbayes._results.evidence.base import DERIVED
 from pacbayes._results.gate import Requirement, judged
 from pacbayes._results.measurement import Measurement, metric_among, subgroup_among
 from pacbayes._results.records import Assumptions, Provenance
@@ -287,4 +288,5 @@ def _worded(
 
 def _premises(measurements: Sequence[Measurement], population: Population) -> list[Remark]:
     proofs = [(one.above, one.method) for one in measurements if one.above is not None]
-    return [*premises(population, proofs), _CHOSEN]
+    derived = [DERIVED] * any(one.moments for one in measurements)
+    return list(dict.fromkeys([*premises(population, proofs), *derived, _CHOSEN]))

@@ -8,17 +8,15 @@ from functools import partial
 from itertools import product
 
 from pacbayes._errors import InputError
+from pacbayes._results.audit.spreads import by_column, have_one_test, spread_from
 from pacbayes._results.audit.targets import (
     SPREADS,
     SUFFIXES,
     Claim,
     Target,
-    are_proportions,
-    by_column,
     growth,
     other_side,
     split_suffix,
-    spread_from,
     worst_of,
 )
 from pacbayes._results.budget import Share, take
@@ -155,7 +153,7 @@ class _Family:
     """One family's part of delta, split evenly over all rows, the subgroups and the gap.
 
     ``endings`` are those with which it was named, such as "" and "-gap[sex]". Only a gap or a
-    ratio of proportions has a bound of its own. Any other follows from the subgroups' bounds.
+    ratio with one test has a bound of its own. Any other follows from the subgroups' bounds.
     """
 
     def __init__(
@@ -170,7 +168,7 @@ class _Family:
             spreads, self._endings = ["-gap"], endings | {"-gap"}
         elif "" in suffixes and "-gap" in suffixes:
             self._endings = endings | {"-gap"}
-        own_gap = bool(parts and spreads) and are_proportions(parts)
+        own_gap = bool(parts and spreads) and have_one_test(parts)
         parts = [] if own_gap and suffixes <= set(SPREADS) else parts
         part /= bool(overall) + bool(parts) + own_gap
         columns = dict.fromkeys(one.column for one in parts)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from pacbayes._numerics.rounding import digits_down, digits_up
 from pacbayes._results.audit.choice import Choice, aim_of
-from pacbayes._results.audit.targets import Claim, Target, by_column, split_suffix
+from pacbayes._results.audit.spreads import by_column
+from pacbayes._results.audit.targets import Claim, Target, split_suffix
 from pacbayes._results.certificate import Certificate
 from pacbayes._results.display import Summary, without_blank_columns
 from pacbayes._results.gate import Requirement, failures, strictness

@@ -52,10 +52,10 @@ def main() -> None:
         runs = [(rng.permutation(model), model.mean() + room) for model in binary]
         row(f"a limit {room} below the model's score", runs)
     pairs = rng.choice(list(combinations(np.argsort(losses.mean(axis=1)), 2)), PAIRS, replace=False)
-    changes = [rng.permutation(1 + losses[better] - losses[worse]) / 2 for better, worse in pairs]
-    for fall in (0, 0.02):
-        gate = f"the better of two models, `--require {-fall}`"
-        row(gate, [(change, (1 + fall) / 2) for change in changes], change=True)
+    for name, kept in (("right or wrong", binary), ("all", losses)):
+        changes = [rng.permutation(1 + kept[better] - kept[worse]) / 2 for better, worse in pairs]
+        gate = f"the better of two models, `--require 0`: {name}"
+        row(gate, [(change, 0.5) for change in changes], change=True)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,13 @@ def test_rows_of_unequal_groups_that_are_labelled_for_one_model_each_are_refused
         compared(DRAWN, np.roll(DRAWN, 1) & ~DRAWN, groups=np.sqrt(500 * np.arange(ROWS)) // 1)
 
 
+def test_a_subgroup_cuts_equal_groups_into_unequal_ones():
+    options = {"judge": EASE, "groups": GROUPS, **UNIT}
+    assert pb.audit_scores(shown(NEW, DRAWN), by=GROUPS % 2, **options).claims
+    with pytest.raises(pb.InputError, match="partly-labelled"):
+        pb.audit_scores(shown(NEW, DRAWN), by=OLD, **options)
+
+
 @pytest.mark.parametrize("design", [{"groups": "item"}, {"on": "item", "attempts": "mean"}])
 def test_the_best_row_of_a_group_or_a_question_is_refused(tmp_path, design):
     def certified(rows):
@@ -62,3 +69,11 @@ def test_answers_that_nobody_could_label_are_not_passed_over(tmp_path):
     table.write_parquet(old := tmp_path / "old.parquet")
     with pytest.raises(pb.InputError, match="could not draw those"):
         pb.compare(new, old, score_column="human", judge="judge", **worst)
+
+
+def test_a_group_counts_as_one_row_with_its_means():
+    columns = shown(NEW, DRAWN[GROUPS]), shown(OLD, DRAWN[GROUPS]), JUDGES
+    new, old, judges = (one.reshape(-1, 3, *one.shape[1:]).mean(axis=1) for one in columns)
+    by_hand = pb.compare(new, old, judge=judges, **UNIT)
+    grouped = compared(DRAWN[GROUPS], DRAWN[GROUPS], groups=GROUPS)
+    assert (grouped.n, grouped.bound) == (by_hand.n, pytest.approx(by_hand.bound, abs=1e-4))

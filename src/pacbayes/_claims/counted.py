@@ -134,8 +134,9 @@ def evidence_of(part: Part, name: str, side: Side, spec: Spec, most_levels: int 
     return summary.evidence(most_levels) if isinstance(summary, Histogram) else summary.evidence()
 
 
-def design_signs(whole: Part, spec: Spec) -> Sequence[Remark]:
+def design_signs(tally: Tally, spec: Spec) -> Sequence[Remark]:
     """The signs that a judge's labelled rows or a policy's weights are not what they must be."""
+    whole = tally[None]
     if spec.judge and whole.rows:
         _, losses, _ = pairs = judged_pairs(_first_summary(whole))
         if not (losses == losses).any():
@@ -145,6 +146,8 @@ def design_signs(whole: Part, spec: Spec) -> Sequence[Remark]:
             )
         found: list[Remark] = [*filter(None, [labels_not_random(*pairs)])]
         found += labelled.in_gaps(*pairs) if whole.missing and spec.missing == "worst" else ()
+        for part in (part for part in tally.values() if part.groups and part.kept):
+            found += labelled.by_size(Rows.joined(part.kept))
         return [*found, *(labelled.remarks_on(Rows.joined(whole.kept)) if whole.kept else ())]
     return whole.summaries[WEIGHTS][None].signs() if spec.policy and whole.rows else []
 

@@ -39,11 +39,8 @@ _UNLIKELY = 0.01
 
 def remarks_on(rows: Rows) -> Iterator[Remark]:
     """What all the prepared rows show of how their observations were drawn for labels."""
-    units = np.arange(len(rows)) if rows.groups is None else combinations([rows.groups.codes])[0]
-    sizes, models = np.bincount(units), list(zip(rows.outputs, rows.judges, strict=True))
+    units, models = _units(rows), list(zip(rows.outputs, rows.judges, strict=True))
     for labels, scores in models:
-        if np.ptp(sizes) and _is_partly(np.isnan(labels), units).any():
-            yield _PARTLY
         yield from within(units, labels, scores)
     if len(models) < 2:
         return
@@ -56,6 +53,14 @@ def remarks_on(rows: Rows) -> Iterator[Remark]:
     if lone := sum(np.count_nonzero(~np.isnan(labels[~counted])) for labels, _ in means):
         text = f"{lone:,} labels have none for the other model, and are not in the change."
         yield Remark("lone-labels", text)
+
+
+def by_size(rows: Rows) -> Iterator[Sign]:
+    """The sign that single rows were drawn from groups of unequal sizes, as a subgroup's may be."""
+    units = _units(rows)
+    partly = any(_is_partly(np.isnan(labels), units).any() for labels in rows.outputs)
+    if partly and np.ptp(np.bincount(units)):
+        yield _PARTLY
 
 
 def in_attempts(rows: Rows) -> Iterator[Sign]:
@@ -80,6 +85,10 @@ def in_gaps(scores: Floats, losses: Floats, counts: Ints) -> Iterator[Sign]:
     chance = (1 - counts[gaps].sum() / counts.sum()) ** counts[labelled].sum()
     if chance < _UNLIKELY and not (gaps & labelled).any():
         yield _UNJUDGED
+
+
+def _units(rows: Rows) -> Ints:
+    return np.arange(len(rows)) if rows.groups is None else combinations([rows.groups.codes])[0]
 
 
 def _is_partly(gaps: Bools, units: Ints) -> Bools:

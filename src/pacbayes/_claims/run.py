@@ -210,7 +210,7 @@ def _job(spec: Spec) -> Any:
 def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> Iterator[Remark]:
     """The signs and notes that only all the rows together can show."""
     whole = tally[None]
-    yield from design_signs(whole, spec)
+    yield from design_signs(tally, spec)
     for column in () if subject.tasks else spec.by:
         yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])
     files = reading.identity if isinstance(reading.identity, list) else []

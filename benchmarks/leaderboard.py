@@ -42,8 +42,9 @@ def livebench(path: Path, folder: Path) -> None:
     print(f"| the normal approximation, with all of delta | {normal} |")
     table.write_parquet(complete := folder / "complete.parquet")
     options = complete, "--score-column", "score", "--range", *UNIT
-    ours, peer = (min(cost(c, *options)[0] for _ in range(3)) for c in ("leaderboard", "certify"))
-    print(f"\nThe command takes {ours / peer:.2f} times the time of certify.\n")
+    commands = ["leaderboard", *options], ["certify", *options, "--model", "gpt-4o-2024-05-13"]
+    ours, peer = (min(cost(*command)[0] for _ in range(3)) for command in commands)
+    print(f"\nThe command takes {ours / peer:.2f} times the time of certify on one model.\n")
 
 
 def large(folder: Path, models: int = 200, n: int = 20_000) -> None:

@@ -76,7 +76,8 @@ def verify(result_or_path: Any, data: Any = None, *, model_file: Any = None) -> 
     data : optional
         For a result of a command: its files, patterns or folders. They must have the recorded
         hashes, and give the same result again. For a result of `certify`: the losses; of `compare`
-        or `audit`: the first two arguments, as a tuple. These must have the recorded hash.
+        or `audit`: the first two arguments and any baseline, as a tuple. These must have the
+        recorded hash.
     model_file : path, optional
         It must have the recorded hash. By default, a model beside the result's file is checked.
 

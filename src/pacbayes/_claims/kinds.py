@@ -25,6 +25,7 @@ from pacbayes._results.audit.wording import is_abstention
 MOST_CLASSES = 2_000
 _MOST_WHOLE_NUMBERS = 100  # More of them than this are taken for quantities.
 _SUM_TOLERANCE = 0.02
+_FEW = 5  # Rows. A label with fewer may be a slip, or a person's name.
 _NOT_LABELLED = {"-1", "-9", "-99", "-100", "-999"}
 _SCORE_OF = r"(.*[\W_])?(p|pr|prob[a-z]*|pred[a-z]*|scores?|class)[\W_]*"
 _SERVES = {
@@ -124,6 +125,8 @@ def _of_one_model(
     low, high = min(survey.ends, default=0.0), max(survey.ends, default=1.0)
     inside = (low >= 0 and high <= 1 and not survey.unlikely) or spec.clip
     kind = spec.kind if spec.kind != "values" else _kind(spec, takes, survey)
+    if beside and beside.kind == "scores" and survey.ends and len(survey.guesses) > 2:
+        kind = "scores" if survey.guesses.keys() - survey.truths.keys() else kind  # Such as points.
     if width > 1:
         spec = replace(spec, class_columns=_class_columns(names, width, seen, source.class_order))
         seen = sorted(spec.class_columns, key=natural)
@@ -150,8 +153,18 @@ def _of_one_model(
     if kind != "numbers" and spec.job == "audit":
         spec = with_classes(spec, seen, survey)
         remarks += _other_class_signs(spec)
+    if kind == "classes" and beside:
+        remarks += _respelled_signs(survey, beside)
     if kind == "scores" and spec.threshold is None and beside and beside.threshold is not None:
         spec = replace(spec, threshold=beside.threshold)
+        ours: Survey = source.reduce(beside, partial(_surveyed, beside, len(beside.predictions)))
+        alike = inside == (min(ours.ends, default=0) >= 0 and max(ours.ends, default=1) <= 1)
+        serves = spec.clip or (alike and (inside or low < beside.threshold <= high))
+        if not serves and ("classes" in takes or not takes):
+            raise InputError(
+                f"The baseline's scores, from {low:.3g} to {high:.3g}, seem to be on another scale "
+                f"than the model's. Give their threshold: {spec.usage('baseline_threshold')}."
+            )
         if spec.threshold != 0.5:
             text = "The baseline has the same threshold. For its own, pass --baseline-threshold."
             remarks.append(Remark("same-threshold", text))
@@ -282,6 +295,8 @@ def with_classes(spec: Spec, seen: list[str], survey: Survey) -> Spec:
     if positive is not None and (len(others) < 2 or spec.kind == "scores"):
         seen = [positive, others[0] if len(others) == 1 else f"not {positive}"]
     predicted = [name for name in predicted if name not in seen]
+    if len(seen) > max(20, survey.rows / _FEW) and not named_metrics(spec):
+        spec = replace(spec, metrics=("accuracy",))  # These are free answers, and no classes.
     if spec.prevalence is not None and (len(seen) != 2 or predicted):
         raise InputError("A prevalence needs two classes, spelled alike in truth and predictions.")
     return replace(spec, positive=positive, classes=tuple(seen), only_predicted=tuple(predicted))
@@ -363,9 +378,15 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
         [*truths, *guesses] if spec.kind == "classes" else [*truths],
     )
     abstains = is_abstention(named_metrics(spec)) if spec.job == "audit" else False
-    if spec.kind == "scores" and low >= 0.5 and high <= 1 and survey.rows >= 20 and not abstains:
+    half = 50 if high > 1 and spec.threshold == 50 else 0.5
+    if (
+        spec.kind == "scores"
+        and half <= low <= high <= 2 * half
+        and survey.rows >= 20
+        and not abstains
+    ):
         text = (
-            "No score is below 0.5, as with the confidence in the predicted class, which says "
+            f"No score is below {half}, as with the confidence in the predicted class, which says "
             "nothing of which class that is. Give the probability of the positive class. For a "
             "confidence, the metric is answered-error, and the target is whether each answer is "
             "right."
@@ -393,6 +414,21 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
                 "the positive class, give --threshold T (threshold= in Python)."
             )
             yield Sign("unknown-classes", text, "a prediction that is no class is wrong")
+
+
+def _respelled_signs(survey: Survey, model: Spec) -> list[Sign]:
+    """The sign that the baseline has another name for a class, which would favour the model."""
+    known = {*survey.truths, *model.only_predicted}
+    strange = sorted(c for c, rows in survey.guesses.items() if rows >= _FEW and c not in known)
+    unused = sorted(
+        c for c, rows in survey.truths.items() if rows >= _FEW and c not in survey.guesses
+    )
+    text = (
+        f"The baseline predicts {listing(strange, 5)}, which is no class, and never "
+        f"{listing(unused, 5)}. Spell its classes as the target does."
+    )
+    sign = Sign("unknown-classes", text, "a prediction that is no class is wrong")
+    return [sign] if strange and unused and len(survey.truths) > 2 else []
 
 
 def _other_class_signs(spec: Spec) -> list[Sign]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pacbayes._claims.counted import Counted
+from pacbayes._claims.requirements import column_among
 from pacbayes._data.prepare import Subgroup
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
@@ -90,7 +91,8 @@ def _members(requirement: Requirement, measurements: Sequence[Measurement]) -> l
     stem, suffix = split_suffix(requirement.metric)
     family = [one for one in measurements if one.family == stem]
     if suffix:
-        column = requirement.subgroup and requirement.subgroup.casefold()
-        return [one for one in family if one.column and column in (None, one.column.casefold())]
+        spelled = requirement.subgroup
+        column = column_among(str(requirement), spelled, family) if spelled else None
+        return [one for one in family if one.column and column in (None, one.column)]
     named = requirement.subgroup and (subgroup_among(family, requirement.subgroup) or "")
     return [one for one in family if one.subgroup == named]

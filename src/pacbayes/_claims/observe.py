@@ -11,6 +11,7 @@ from pacbayes._data.attempts import MEAN
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import Spec
+from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
 from pacbayes._metrics.formulas import FORMULAS
 from pacbayes._metrics.metric import TRANSFORMS, Contrast, Transform
@@ -18,7 +19,7 @@ from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._results import Side
 
 SIDES: tuple[Side, ...] = ("upper", "lower")
-_TIE = 1e-12  # Two values that differ by a smaller share differ only by rounding.
+_TIE = 2e-7  # Values that differ by a smaller share may differ only by rounding to 32 bits.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +130,12 @@ class Measure:
 
     def observe(self, rows: Rows, spec: Spec, *, compact: bool = False) -> Observed:
         """The rows' values. If ``compact``, rows that are alike may come as one with a count."""
+        if self.contrast == "wins" and rows.lopsided:
+            raise InputError(
+                "Wins need as many attempts from both models at each question: a mean of five "
+                "beats a single one more often than it should. Select as many with --where, or ask "
+                "for score-change."
+            )
         whole_groups = self.takes_whole_groups(spec)
         models = [
             self.of_model(rows, spec, model, compact=compact and not whole_groups)
@@ -176,7 +183,8 @@ def _wins(metric: Metric, new: Observed, baseline: Observed) -> Observed:
     """1 where the new model is better, among the observations on which the two may differ."""
     gains = (new.low - baseline.low) * (-1 if metric.better == "lower" else 1)
     gaps = (new.low != new.high) | (baseline.low != baseline.high)
-    counted = gaps | (np.abs(gains) > _TIE * np.abs(new.low))
+    sizes = np.abs(new.low + metric.range[0] / np.ptp(metric.range))
+    counted = gaps | (np.abs(gains) > _TIE * sizes + 1e-15 * new.low)
     if new.counted is not None:
         counted &= new.counted | baseline.counted  # type: ignore[operator]
     won = gains > 0

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._metrics import BY_CLASS, IN_UNITS, canonical
+from pacbayes._read import fold
 from pacbayes._remarks import Remark
 from pacbayes._results import Side
 from pacbayes._results.audit.targets import Target, other_side, split_contrast, split_suffix
@@ -20,12 +21,10 @@ _FORM = re.compile(
     r"(?P<number>[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?)\s*(?P<percent>%?)",
     re.DOTALL,
 )
-_ONE_FILLING = (
-    "auc",
-    "ks",
-    "average-precision",
-    "recall@fpr",
-)  # They take a gap as the worst only.
+_OF_LOSSES = (
+    "These values are losses, for which lower is better. Write a test as in 'loss<=0.1' or "
+    "'loss-change<=0', or name a column of scores with --score-column."
+)
 _ALL_ROWS = Remark(
     "requirement-on-all-rows",
     "A requirement is about all rows together. For every subgroup, add -worst to its metric, as in "
@@ -41,8 +40,11 @@ def metric_name(spelling: str, spec: Spec) -> str:
         return name + ending
     if spec.target is not None:
         return canonical(name) + ending
-    known = ("score", "mean", "accuracy", *(name.strip().lower() for name in spec.value_columns))
+    known = ["score", "mean", "accuracy" if spec.side == "lower" else "loss"]
+    known += [name.strip().lower() for name in spec.value_columns]
     if name.strip().lower() not in known and spelling.strip().lower() not in known:
+        if spec.side == "upper":
+            raise InputError(f"Unknown metric {spelling!r}. {_OF_LOSSES}")
         raise InputError(
             f"Unknown metric {spelling!r}. A column of scores has one, its mean, which is called "
             "score: write 'score>=0.8', or with subgroups 'score-worst>=0.7'."
@@ -52,16 +54,15 @@ def metric_name(spelling: str, spec: Spec) -> str:
 
 def of_audit(spec: Spec, *, failing: bool = False) -> list[Requirement]:
     """The requirements, or else the tests of --fail-if, with their metrics' own names."""
-    return [_parsed(text, spec) for text in (spec.fail_if if failing else spec.require)]
+    return [_parsed(text, spec, failing) for text in (spec.fail_if if failing else spec.require)]
 
 
 def failing_one_bound(spec: Spec, ends: tuple[float, float]) -> list[Requirement]:
     """The tests of --fail-if on a certificate's quantity. A bare number means "worse than"."""
     worse, tests = "<" if spec.side == "lower" else ">", []
     for text in spec.fail_if:
-        test = _parsed(
-            text if math.isnan(_number(text)) else f"score{worse}{text}", replace(spec, target=None)
-        )
+        spelled = text if math.isnan(_number(text)) else f"score{worse}{text}"
+        test = _parsed(spelled, replace(spec, target=None), failing=True)
         name = "score-change" if spec.is_paired else "score"
         if test.subgroup is not None or test.metric not in (
             name,
@@ -129,7 +130,7 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _parsed(text: str, spec: Spec) -> Requirement:
+def _parsed(text: str, spec: Spec, failing: bool) -> Requirement:
     match = _FORM.fullmatch(text.strip().replace("≥", ">=").replace("≤", "<="))
     limit = _number(match["number"] + match["percent"]) if match else math.nan
     if match is None or not match["name"] or not math.isfinite(limit):
@@ -140,7 +141,8 @@ def _parsed(text: str, spec: Spec) -> Requirement:
     stem, suffix = split_suffix(match["name"])
     name = _completed(metric_name(stem, spec), spec)
     plain, contrast = split_contrast(name)
-    in_units = spec.value_range != (0, 1) if plain == "score" else plain.split("@")[0] in IN_UNITS
+    ranges = {"score": spec.value_range} | {own.name: own.range for own in spec.own_metrics}
+    in_units = ranges[plain] != (0, 1) if plain in ranges else plain.split("@")[0] in IN_UNITS
     if match["percent"] and in_units and contrast != "wins" and suffix != "-ratio":
         raise InputError(f"{text!r}: {stem} is no share. Give the limit in its units, without a %.")
     requirement = Requirement(
@@ -150,12 +152,13 @@ def _parsed(text: str, spec: Spec) -> Requirement:
         limit=limit,
         exclusive=len(match["sign"]) == 1,
     )
-    if (
-        re.match(r"neg[-_ ]", stem, re.IGNORECASE)
-        and suffix in ("", "-worst")
-        and contrast != "wins"
-    ):  # scikit-learn's sign.
+    if suffix not in ("", "-worst") or contrast == "wins":
+        return requirement
+    if plain not in ranges and re.match(r"neg[-_ ]", stem, re.IGNORECASE):  # scikit-learn's sign.
         return replace(requirement, side=other_side(requirement.side), limit=0.0 - limit)
+    of_losses = spec.target is None and spec.side == "upper" and stem.startswith("score")
+    if of_losses and (requirement.side == "upper") == failing:
+        raise InputError(f"{text!r} would favour the worse model. {_OF_LOSSES}")
     return requirement
 
 
@@ -182,8 +185,7 @@ def _refuse_misleading(
             f"one subgroup would be enough to meet {one}. Require it of each subgroup by name, as "
             f"in {replace(one, metric=first.family, subgroup='F')}."
         )
-    by_rank = first.ranks or first.family.startswith(_ONE_FILLING)
-    if charged and not guards and (by_rank or not failing):
+    if charged and not guards:
         raise InputError(
             f"Missing values that count as the worst could help to meet {one}, and there are "
             f"{charged:,}. Fill them in, or use --missing drop."
@@ -193,7 +195,7 @@ def _refuse_misleading(
 def column_among(name: str, spelled: str, family: Sequence[Measurement]) -> str | None:
     """The column of subgroups that the worst or a gap is about, if there are several."""
     columns = list(dict.fromkeys(part.column for part in family if part.column))
-    meant = [column for column in columns if column.casefold() == spelled.casefold()]
+    meant = [column for column in columns if fold(column) == fold(spelled)]
     if not meant:
         raise InputError(f"{name} names no column of --by. They are: {listing(columns)}.")
     return meant[0] if len(columns) > 1 else None

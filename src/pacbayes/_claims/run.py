@@ -8,40 +8,34 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from pacbayes._claims import labelled, population, requirements
 from pacbayes._claims.audit import audit_of
 from pacbayes._claims.certify import certificate_of
 from pacbayes._claims.counted import Counted, design_signs
+from pacbayes._claims.examine import column_signs
 from pacbayes._claims.kinds import with_kind
 from pacbayes._claims.measures import measures_of, named_metrics
 from pacbayes._claims.observe import Measure
 from pacbayes._claims.supported import check_options, has_worst, kind_of, method_for
 from pacbayes._claims.tally import WEIGHTS, Tally, settled, tally_of
-from pacbayes._data.labels import Labels
 from pacbayes._data.merging import Fingerprint
-from pacbayes._data.prepare import check_subgroups, prepare
+from pacbayes._data.prepare import check_subgroups
 from pacbayes._data.questions import attempt_signs
-from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import (
     Chunk,
     Source,
     Subject,
-    columns_in,
     nothing_selected,
     rows_of,
     spelling_signs,
 )
-from pacbayes._numerics import Floats
 from pacbayes._remarks import Remark, Sign, SignError, overruled
 from pacbayes._results import DataFile, Provenance, Result
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import split_contrast, split_suffix
 
 MOST_MODELS = 1000
-_EXAMINED_COLUMNS = 100
 _FEW_GROUPS = 10
 
 
@@ -63,7 +57,7 @@ def run(source: Source) -> Result:
     """
     spec, subject, measures, remarks = planned(source)
     if source.sample is not None:
-        remarks += column_signs(source.sample, spec, whole=source.whole)
+        remarks += column_signs(source.sample, spec, measures, whole=source.whole)
         remarks += population.drawn_by_task(source.sample, spec)
     try:
         reading = source.reduce(spec, partial(read_chunk, spec, measures))
@@ -166,6 +160,12 @@ def result_of(
         where = f" meet --where {' and '.join(spec.where)}" if spec.where else " have a value"
         raise InputError(f"There are no rows that{where}. Give at least one.")
     check_subgroups(len(reading.tally) - 1)
+    if spec.fail_if and spec.missing == "worst" and (gaps := reading.tally[None].missing):
+        raise InputError(
+            f"--fail-if fails only on proof, and the {gaps:,} missing values could have been good "
+            "ones. So a model that gave no answers would pass. Fill them in, use --missing drop, "
+            "or gate with --require."
+        )
     tally = {key: settled(part, spec, measures) for key, part in reading.tally.items()}
     remarks = list(
         dict.fromkeys([*remarks, *reading.remarks, *_of_tally(tally, reading, spec, subject)])
@@ -178,6 +178,10 @@ def result_of(
     files = reading.identity if isinstance(reading.identity, list) else []
     stored = spec.with_values(subject.wanted) if subject.wanted else spec
     stored = replace(stored, by=()) if subject.tasks else stored
+    # Free answers can name people, so the record lists only the classes that a claim is about.
+    by_row = all(split_contrast(m.family)[0] in ("accuracy", "error-rate") for m in measures)
+    classes = () if by_row and len(spec.classes) > 2 else spec.classes
+    stored = replace(stored, classes=classes, only_predicted=())
     counted = Counted(
         spec=spec,
         subject=subject,
@@ -233,65 +237,3 @@ def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> I
             "Python); for the mean over fixed tasks, --strata (strata=)."
         )
         yield Remark("few-groups", text)
-
-
-def column_signs(chunk: Chunk, spec: Spec, *, whole: bool = True) -> list[Sign]:
-    """The signs in a table's other columns. Of several models' rows, the first's are examined."""
-    from pacbayes._data.columns import times_runs
-    from pacbayes._data.signs import signs_in
-
-    table, asked = chunk.selected, chunk.asked
-    if not len(table):
-        return []
-    names = list(dict.fromkeys([*table.names[:_EXAMINED_COLUMNS], *spec.design_columns]))
-    columns = {name: table.series(name) for name in names}
-    losses, groups = np.array(_badness(rows_of(chunk, spec), spec)), spec.groups
-    run_times = []
-    if asked is not None:
-        if len(asked.model.names) > 1:
-            run_times = [name for name in names if times_runs(name, columns[name], asked.question)]
-        first = np.flatnonzero(asked.model.codes == 0)
-        columns, losses = (
-            {name: one.gather(first) for name, one in columns.items()},
-            losses[:, first],
-        )
-        if groups is None and len(np.unique(asked.question[first])) < len(first):
-            groups = "the question"
-            columns[groups] = type(columns[names[0]])(asked.question[first])
-    used = [spec.target, spec.model_column, *spec.value_columns, *spec.design_columns, *spec.on]
-    used += [*columns_in(spec.by, table.names), *run_times]
-    roles = [name for name in used if name and name != groups]
-    two_sided = spec.job != "certify" and bool(spec.metrics or spec.fail_if or not spec.require)
-    settings: dict[str, Any] = {"groups": groups, "whole": whole, "two_sided": two_sided}
-    found = (signs_in(columns, each, used=roles, delta=spec.delta, **settings) for each in losses)
-    return list({sign.code: sign for signs in found for sign in signs}.values())
-
-
-def _badness(rows: Rows, spec: Spec) -> list[Floats]:
-    """How badly each row came out, from 0 to 1: against any baseline, and by the model alone."""
-    lenient = replace(spec, missing="worst", clip=True, judge=(), chances=False, weights=None)
-    bare = Rows(outputs=rows.outputs, target=rows.target, place=rows.place)
-    prepared, models = prepare(bare, lenient), range(min(len(rows.outputs), 1 + spec.is_paired))
-    new, *baseline = (_errors(prepared, spec, model) for model in models)
-    if not baseline:
-        return [new]
-    return [(new - baseline[0] + 1) / 2, *([new] if spec.job == "audit" else [])]
-
-
-def _errors(rows: Rows, spec: Spec, model: int) -> Floats:
-    output = rows.outputs[model]
-    if rows.target is None:
-        if spec.range is None and not spec.loss:
-            return _ranks(output if spec.side == "upper" else -output)
-        (low, high), known = spec.row_range, np.where(output == rows.highs[model], output, np.nan)
-        return np.asarray((known - low if spec.side == "upper" else high - known) / (high - low))
-    if not isinstance(rows.target, Labels):
-        return _ranks(np.abs(rows.target - (output.mean(axis=1) if output.ndim > 1 else output)))
-    if (own := spec.each_model[model]).kind != "scores" or own.threshold is not None:
-        return np.asarray(rows.target.array() != rows.decided[model].array(), dtype=float)
-    return _ranks(np.abs(_ranks(output) - (rows.target.codes == 0)))
-
-
-def _ranks(values: Floats) -> Floats:
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[codes] / len(values))

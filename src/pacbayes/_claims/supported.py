@@ -195,6 +195,8 @@ def check_options(spec: Spec) -> None:
     check_confidence(spec.delta)
     check_choice(spec.missing, "missing", ("refuse", "worst", "drop"))
     check_non_negative([spec.complexity, spec.tolerance or 0.0], "complexity and tolerance")
+    if len({own.name for own in spec.own_metrics}) < len(spec.own_metrics):
+        raise InputError("Two of your own metrics have one name. Give each its own.")
     if spec.range is not None:
         check_range(spec.range, "the range")
     if spec.max_weight is not None:

@@ -26,12 +26,13 @@ def _nouns(nouns: str) -> re.Pattern[str]:
 
 PERSON = _nouns(
     "patient pat pt mrn subject u?subj participant person individual speaker spk user customer "
-    "cust client student author writer member employee worker driver player respondent e.?mail"
+    "cust client student author writer member employee worker driver player respondent e.?mail "
+    "pid annotator rater"
 )
 SOURCE = _nouns(
     "session conversation dialog(ue)? thread doc document article passage context text sentence "
     "image img video clip recording scan slide study visit encounter episode household account "
-    "file path url animal lesion ^row ^obs"
+    "file path url repo(sitory)? animal lesion ^row ^obs"
 )
 TOPIC = _nouns("(sub)?task subject category topic subset split dataset benchmark suite domain")
 REPETITION = _nouns("fold resample rep repeat replicate run seed trial attempt epoch copy file")

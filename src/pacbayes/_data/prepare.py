@@ -34,8 +34,9 @@ def prepared_parts(rows: Rows, spec: Spec) -> Iterator[tuple[Subgroup, Rows]]:
     yield None, prepare(rows if spec.choose_threshold else plain, spec)
     for column, labels in rows.subgroups.items():
         check_subgroups(len(labels.counts()))
-        for label, members in labels.split():
-            yield (column, NO_LABEL if label is None else label), prepare(plain[members], spec)
+        named = Labels.named(labels.codes + 1, [NO_LABEL, *labels.names])
+        for label, members in named.split():
+            yield (column, label), prepare(plain[members], spec)
 
 
 def check_subgroups(count: int) -> None:

@@ -71,6 +71,7 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
     judges = tuple(row for scores in rows.judges for row in _by_cell(scores, cells, shape))
     kept = np.asarray(~np.isnan(judges or outputs).any(axis=0) | (spec.missing != "drop"))
     gaps = sum(int(np.isnan(column).sum()) for column in rows.judges or rows.outputs)
+    made = np.bincount(cells, charged | ~np.isnan(rows.outputs[0]), np.prod(shape)).reshape(shape)
     by_question = Rows(
         outputs=outputs,
         highs=at_end(1) if charged else (),
@@ -83,6 +84,7 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
         clipped=int(np.count_nonzero(np.bincount(questions, clipped)[kept])),
         binary=units.are_binary,
         attempts=units.words,
+        lopsided=bool(np.any(made.all(axis=0) & (np.ptp(made, axis=0) > 0))),
     )
     return by_question[kept]
 

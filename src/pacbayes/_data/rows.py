@@ -62,7 +62,7 @@ class Rows:
     `prepare` then sets the rest. Where a value was missing, ``outputs`` holds the least that it
     could have been and ``highs`` the greatest. ``missing`` and ``clipped`` count rows, ``binary``
     says that each value is 0 or 1 by definition, and ``attempts`` says in words how attempts
-    became one value.
+    became one value. They are ``lopsided`` if the models made different numbers at a question.
     """
 
     outputs: tuple[Column, ...]
@@ -82,6 +82,7 @@ class Rows:
     clipped: int = 0
     binary: bool = False
     attempts: str = ""
+    lopsided: bool = False
 
     def __len__(self) -> int:
         return len(self.outputs[0])

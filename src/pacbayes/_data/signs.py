@@ -29,7 +29,7 @@ _VARIANT = r"[_.-](aug|[hv]?flip|rot|crop|copy|orig|frame|patch|slice|tile|chunk
 def signs_in(
     columns: Mapping[str, pl.Series],
     losses: Floats | None,
-    *,
+    *views: Floats,
     used: Collection[str] = (),
     groups: str | None = None,
     delta: float = 0.05,
@@ -44,6 +44,7 @@ def signs_in(
     losses : A value in [0, 1] for each row, 1 the worst and NaN where unknown. Before training,
         pass None and not the target: a feature bears on the target, and a target may have a trend,
         without harm. Then only people, recordings and questions count as ids, and nothing drifts.
+    views : More such values, as of one metric or subgroup. They share one chance of a false sign.
     used : The columns that have a role. They are never taken for ids, models or times, but are
         among the contents of a row.
     groups : The column within whose values rows may be related, or copies.
@@ -61,7 +62,9 @@ def signs_in(
     model = kinds.model_column(columns, [*used, groups or ""])
     free = [column for column in table if column.name not in (*used, groups, model)]
     signs += [_several_models(column) for column in table if column.name == model]
-    if ids := _repeating_id(free, table, losses, units):
+    varied = [view for view in views if np.nanmin(view, initial=1) < np.nanmax(view, initial=0)]
+    tries = [(losses, _CHANCE), *((view, _CHANCE / len(varied)) for view in varied)]
+    if ids := next(filter(None, (_repeating_id(free, table, units, *one) for one in tries)), None):
         signs.append(_id_sign(ids, ids.count < columns[ids.name].n_unique(), rows, groups))
     # Related rows explain copies and clusters in time, so only what groups would leave is named.
     timed, units = [*free, units] if units else free, ids or units
@@ -72,7 +75,8 @@ def signs_in(
             "one id and name that column with --groups."
         )
         signs.append(Sign("copied-rows", text, "rows that are alike are separate observations"))
-    return signs + _drift(timed, losses, units, delta, (1, -1) if two_sided else (1,))
+    drifts = (_drift(timed, units, delta, (1, -1) if two_sided else (1,), *one) for one in tries)
+    return signs + next(filter(None, drifts), [])
 
 
 def _several_models(model: Column) -> Sign:
@@ -97,7 +101,7 @@ def _id_sign(ids: Column, altered: bool, rows: str, groups: str | None) -> Sign:
 
 
 def _repeating_id(
-    free: list[Column], table: list[Column], losses: Floats, units: Column | None
+    free: list[Column], table: list[Column], units: Column | None, losses: Floats, level: float
 ) -> Column | None:
     """Of the ids whose rows, or groups, are related, the one that takes most from the evidence."""
     candidates = [_originals(column) for column in free if column.is_id]
@@ -122,7 +126,7 @@ def _repeating_id(
             alike = np.abs(values - _means(values, codes)).max() < 1e-12
             if alike and (np.ptp(values) == 0 or np.ptp(values[sizes[codes] > 1]) > 0):
                 inflation, chance = float(sizes @ sizes) / len(keys), 0.0
-        if chance < _CHANCE / len(candidates) and inflation > greatest:
+        if chance < level / len(candidates) and inflation > greatest:
             worst, greatest = ids, inflation
     return worst
 
@@ -205,7 +209,12 @@ def _copies(table: list[Column], used: Collection[str], units: Column | None) ->
 
 
 def _drift(
-    table: list[Column], losses: Floats, units: Column | None, delta: float, sides: tuple[int, ...]
+    table: list[Column],
+    units: Column | None,
+    delta: float,
+    sides: tuple[int, ...],
+    losses: Floats,
+    level: float,
 ) -> list[Sign]:
     """A sign if, by some column of times, the newest rows are worse (side 1) or better (-1)."""
     cyclic = ("day", "week") if any(column.words in ("month", "year") for column in table) else ()
@@ -224,7 +233,7 @@ def _drift(
                 scores = scores - _means(scores, codes) if topic.count < len(times) / 5 else scores
         groups = _codes(units.keys[known]) if units else None
         for _, count, shift, error, chance in sorted(_newest(times, scores, groups), reverse=True):
-            rare = chance < _CHANCE / (len(timed) * len(_NEWEST) * len(sides))
+            rare = chance < level / (len(timed) * len(_NEWEST) * len(sides))
             if rare and np.sign(shift) in sides and abs(shift) > max(-ndtri(delta) * error, _SHIFT):
                 text = (
                     f"The newest {count:,} of {len(times):,} rows by column {name!r} are clearly "

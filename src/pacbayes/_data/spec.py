@@ -335,7 +335,7 @@ class Spec:
     @property
     def needs_range(self) -> bool:
         """Whether it lacks the range of its values. A count of wins needs none."""
-        named = [*self.metrics, *self.require, *self.fail_if]
+        named = [name.replace("_", "-") for name in (*self.metrics, *self.require, *self.fail_if)]
         return self.range is None and not (named and all("-wins" in name for name in named))
 
     @property

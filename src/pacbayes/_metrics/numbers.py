@@ -176,7 +176,7 @@ def _errors_share(truth: Column, prediction: Column) -> Floats:
 
 
 def _covered(truth: Column, ends: Column) -> Floats:
-    if len(truth) and np.mean(ends[:, 0] > ends[:, 1]) > 0.9:
+    if len(truth) >= 10 and np.mean(ends[:, 0] > ends[:, 1]) > 0.9:
         raise InputError("The lower predictions lie above the upper ones. Give the lower first.")
     return np.asarray((ends[:, 0] <= truth) & (truth <= ends[:, 1]), dtype=np.float64)
 
@@ -198,6 +198,7 @@ def _relative(cap: float, truth: Column, prediction: Column) -> Floats:
 
 def _within(allowed: float, relative: bool, truth: Column, prediction: Column) -> Floats:
     limit = allowed * np.abs(truth) if relative else allowed
+    limit = limit + 1e-15 * np.abs(truth) + 1e-15 * limit  # 1.1 - 1.0 is a little above 0.1.
     return np.asarray(np.abs(truth - prediction) <= limit, dtype=np.float64)
 
 

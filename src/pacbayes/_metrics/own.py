@@ -53,12 +53,12 @@ class Metric:
         return built_in.Metric(quantity=self.name, takes="own", range=self.range, better=better)
 
     def _values(self, truth: Any, predictions: Any) -> Floats:
-        """The rows' values. Half of them are computed again alone, which must change nothing."""
+        """The rows' values. Each half is computed again alone, which must change nothing."""
         values = as_floats(self.function(truth, predictions), f"The metric {self.name!r}")
-        half = len(truth) // 2
-        if values.shape != (len(truth),) or not np.allclose(
-            values[half:], self.function(truth[half:], predictions[half:]), equal_nan=True
-        ):
+        halves = filter(len, np.array_split(np.arange(len(truth)), 2))
+        apart = np.hstack([[], *(self.function(truth[rows], predictions[rows]) for rows in halves)])
+        one_each = values.shape == apart.shape == truth.shape
+        if not (one_each and np.allclose(values, apart, atol=0, equal_nan=True)):
             raise InputError(
                 f"The metric {self.name!r} must give one value for each row, from that row alone "
                 "and without chance. The bound is on the mean of those values."

@@ -7,6 +7,7 @@ are in doubt.
 """
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -104,6 +105,8 @@ class Intake:
             roles = ", then ".join(f"one like {name}" for name, _ in self.spec.sides)
             raise InputError(f"Give the files two at a time: {roles}.")
         sides = [list(sources[side::count]) for side in range(count)]
+        if self.spec.is_paired and count > bool(self.spec.truth) + 1:
+            _refuse_swapped(sides[0][0], sides[1][0], [name for name, _ in self.spec.sides])
         apart = [[[path] for path in batch] for batch in zip(*sides, strict=True)]
         return [sides] if self.mixed else apart
 
@@ -265,6 +268,18 @@ def _digests(frame: pl.DataFrame, lengths: Collection[int]) -> dict[int, str]:
         digest.update(frame[start:stop].write_csv(include_header=False).encode())
         digests[stop], start = digest.hexdigest(), stop
     return digests
+
+
+def _refuse_swapped(first: str, second: str, stored: Sequence[str]) -> None:
+    """A shell sorts day-base.csv before day-new.csv, which would turn a fall into a gain."""
+    new, old, *given = (
+        {*re.findall(r"[a-z]+", Path(p).stem.lower())} for p in (*stored[:2], first, second)
+    )
+    marks = (old | {"base", "baseline", "old", "prod", "production"}) - new
+    if marks & given[0] - given[1] and not marks & given[1] - given[0]:
+        raise InputError(
+            f"By its name, {first} is the baseline's. Give the new model's file first."
+        )
 
 
 def _aligned(sides: list[list[Arrival]]) -> list[list[Arrival]]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from pacbayes._claims.examine import column_signs
 from pacbayes._claims.held_out import classifier_rows, for_classifier
 from pacbayes._claims.kinds import with_kind
 from pacbayes._claims.measures import measure_named, measures_of
 from pacbayes._claims.observe import Measure
-from pacbayes._claims.run import column_signs
 from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.prepare import NO_LABEL, prepare
 from pacbayes._data.questions import attempt_signs

@@ -10,8 +10,9 @@ from pacbayes._metrics.metric import ODDS, TRANSFORMS, Transform
 from pacbayes._numerics.rounding import float_above, round_up
 from pacbayes._results import Audit, Certificate, Result
 from pacbayes._results.audit import wording
-from pacbayes._results.audit.targets import SPREADS, split_suffix
+from pacbayes._results.audit.targets import SPREADS, other_side, split_suffix
 from pacbayes._results.evidence import BlendEvidence, StrataEvidence
+from pacbayes._results.gate import Requirement
 from pacbayes._results.measurement import Measurement
 from pacbayes._results.scope import Side
 
@@ -82,7 +83,7 @@ def scaled_limit(limit: float | Fraction, ends: tuple[float, float], side: Side)
 
 
 def watches_of(result: Result, *, regrouped: bool = False) -> tuple[list[Watch], list[Unwatched]]:
-    """Its requirements if it has any, and else its bounds on the side that guards.
+    """The limits of its gate if it has one, and else its bounds on the side that guards.
 
     ``regrouped`` says that the monitor takes rows together which the result did not.
     """
@@ -97,7 +98,8 @@ def watches_of(result: Result, *, regrouped: bool = False) -> tuple[list[Watch],
     elif isinstance(result, Audit):
         if result.choice is not None and result.choice.threshold is None:
             raise InputError("This audit found no threshold, so it has no classifier to watch.")
-        limits = list(_of_requirements(result) if result.requirements else _of_claims(result))
+        gated = result.requirements or result.fail_if
+        limits = list(_of_requirements(result) if gated else _of_claims(result))
         if (beside := result.certificate) and (beside.requirements or not result.requirements):
             limits += _of_certificate(beside)
     else:
@@ -132,10 +134,16 @@ def _label(name: str, subgroup: str | None, side: Side, figure: str) -> str:
     return f"{name}{place} {'<=' if side == 'upper' else '>='} {figure}"
 
 
+def _opposite(test: Requirement) -> Requirement:
+    """The limit that a model keeps to, unless a test of --fail-if is true of it."""
+    return replace(test, side=other_side(test.side))
+
+
 def _of_certificate(certificate: Certificate) -> Iterator[Watch]:
     scope, evidence = certificate.scope, certificate.evidence
     quantity = f"difference in {scope.quantity}" if scope.difference else scope.quantity
-    limits = {one.limit: f"{one.limit:.15g}" for one in certificate.requirements}
+    guards = [one for one in map(_opposite, certificate.fail_if) if one.side == scope.side]
+    limits = {one.limit: f"{one.limit:.15g}" for one in (*certificate.requirements, *guards)}
     bound = {certificate.bound: scope.digits(certificate.bound, certificate.empirical)}
     for limit, figure in (limits or bound).items():
         yield Watch(
@@ -150,7 +158,7 @@ def _of_certificate(certificate: Certificate) -> Iterator[Watch]:
 
 def _of_requirements(audit: Audit) -> Iterator[Watch | Unwatched]:
     """A requirement on the worst subgroup is one on each."""
-    for wanted in audit._apart().requirements:
+    for wanted in (*audit._apart().requirements, *map(_opposite, audit.fail_if)):
         (stem, suffix), figure = split_suffix(wanted.metric), f"{wanted.limit:.15g}"
         parts = [part for part in audit.measurements if part.metric == stem]
         label = _label(wanted.metric, wanted.subgroup, wanted.side, figure)

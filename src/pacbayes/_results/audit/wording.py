@@ -275,7 +275,7 @@ def _judged(audit: "Audit", one: Requirement) -> str:
     forecast = "These rows give no hint of how many more would settle it."
     if one.rows_needed is not None and claim.observed is not None and not audit._is_finite:
         outcome = "meet" if one.admits(claim.observed) else "refute"
-        forecast = (
-            f"About {one.rows_needed:,} {audit.population.noun} like these would {outcome} it."
-        )
+        if outcome == "meet" or not audit.population.charged:  # Gaps refute nothing.
+            noun = audit.population.noun
+            forecast = f"About {one.rows_needed:,} {noun} like these would {outcome} it."
     return f"Requirement NOT met, undecided: {line} {forecast}"

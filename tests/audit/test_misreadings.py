@@ -1,0 +1,183 @@
+"""Ways in which a worse model could pass a gate, each with its right answer."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import pacbayes as pb
+from pacbayes import InputError
+
+N = 2000
+PATIENT = np.arange(N) // 40
+DAYS = np.datetime64("2020-01-01") + np.arange(N)
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def saved(name="rows.csv", **columns):
+    pl.DataFrame(columns).write_csv(name)
+    return name
+
+
+def chances(rng, y, noise):
+    return np.clip(0.3 + 0.4 * y + rng.normal(0, noise, len(y)), 0.001, 0.999)
+
+
+@pytest.mark.parametrize("require", ["recall>=0.8", ()])
+def test_a_fall_in_recall_does_not_drown_among_the_negatives(rng, require):
+    y, day = rng.random(20_000) < 0.03, np.sort(rng.integers(0, 365, 20_000))
+    p = rng.random(20_000) < np.where(y, np.where(day > 290, 0.5, 0.95), 0.08)
+    path = saved(date=DAYS[day], y=1 * y, p=1 * p)
+    with pytest.raises(InputError, match="--assume drift"):
+        pb.audit(path, target="y", prediction="p", require=require)
+
+
+def test_errors_that_have_one_sign_for_each_patient(rng):
+    y, errors = rng.uniform(20, 80, N), rng.uniform(0, 5, N) * (-1) ** PATIENT
+    path = saved(patient_id=PATIENT, y=y, p=y + errors)
+    with pytest.raises(InputError, match="--groups 'patient_id'"):
+        pb.audit(path, target="y", prediction="p", require="bias@10>=-1")
+
+
+@pytest.mark.parametrize("require", ["score[icu]>=0.6", "score-worst>=0.6"])
+def test_related_rows_within_one_small_subgroup(rng, require):
+    patient = np.arange(4000) // 10
+    ok = np.where(patient < 20, patient % 5 > 0, rng.random(4000) < 0.8)
+    path = saved(patient_id=patient, ward=np.where(patient < 20, "icu", "other"), ok=ok)
+    with pytest.raises(InputError, match="repeating-id"):
+        pb.audit_scores(path, score_column="ok", by="ward", require=require)
+
+
+def test_a_baseline_in_another_file_that_has_got_better(rng):
+    shared = {"id": [f"r{row}" for row in range(N)], "date": DAYS}
+    new = saved("new.csv", **shared, ok=rng.random(N) < 0.8)
+    old = saved("old.csv", **shared, ok=rng.random(N) < np.where(np.arange(N) > 1600, 0.98, 0.65))
+    with pytest.raises(InputError, match="--assume drift"):
+        pb.audit_scores(new, score_column="ok", baseline=old, require="score-change>=0")
+
+
+def test_a_baseline_of_points_takes_the_threshold(rng):
+    y = 1 * (rng.random(N) < 0.25)
+    new, old = (y * rng.choice(4, N, p=p) for p in ([0.2, 0.2, 0.2, 0.4], [0.02, 0.03, 0.25, 0.7]))
+    audit = pb.audit(y, new, baseline=old, threshold=2, require="recall-change>=0")
+    fall = np.mean(new[y == 1] >= 2) - np.mean(old[y == 1] >= 2)
+    assert audit["recall-change"].observed == pytest.approx(fall)
+    assert not audit
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "threshold"),
+    [
+        (lambda p: p, lambda p: 100 * p, None),
+        (lambda p: np.log(p / (1 - p)), lambda p: p, 0),
+        (lambda p: 300 + 550 * p, lambda p: 100 * p, 600),
+    ],
+)
+def test_a_baseline_on_another_scale_needs_its_own_threshold(rng, new, old, threshold):
+    y = 1 * (rng.random(N) < 0.4)
+    given = {"baseline": old(chances(rng, y, 0.1)), "threshold": threshold}
+    with pytest.raises(InputError, match="baseline_threshold"):
+        pb.audit(y, new(chances(rng, y, 0.3)), require="accuracy-change>=0", **given)
+    assert pb.audit(y, new(chances(rng, y, 0.3)), metrics="auc", **given) is not None
+
+
+def test_a_baseline_that_names_its_classes_otherwise(rng):
+    y = rng.integers(0, 5, N)
+    with pytest.raises(InputError, match="The baseline predicts '5'"):
+        pb.audit(y, np.where(rng.random(N) < 0.7, y, 0), baseline=y + 1)
+
+
+def test_a_confidence_in_percent(rng):
+    with pytest.raises(InputError, match="No score is below 50"):
+        pb.audit(rng.random(N) < 0.4, rng.uniform(50, 100, N), threshold=50)
+
+
+def test_only_scikit_learns_names_are_negated(rng):
+    old = -rng.uniform(0, 0.5, N)
+    path = saved(neg_loss=old - 0.05, old=old)
+    given = {"score_column": "neg_loss", "baseline": "old", "range": (-1, 0)}
+    assert not pb.audit_scores(path, require="neg_loss-change>=0", **given)
+    own = pb.Metric("neg_rate", lambda _, p: p == 0, range=(0, 1))
+    assert not pb.audit([1] * 99, [0] * 99, metrics=[own], require="neg_rate<=0.5")
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"require": "accuracy-change>=0"},
+        {"require": "score-change>=0"},
+        {"fail_if": "score-change<0"},
+    ],
+)
+def test_a_loss_is_not_gated_as_a_score(rng, gate):
+    path = saved(err=rng.random(N) < 0.4, old=rng.random(N) < 0.1)
+    with pytest.raises(InputError, match="lower is better"):
+        pb.audit_scores(path, loss_column="err", baseline="old", **gate)
+    assert not pb.audit_scores(path, loss_column="err", baseline="old", fail_if="loss-change>0")
+
+
+def test_wins_need_as_many_attempts(rng):
+    new = saved("new.csv", question=np.arange(1500) // 5, ok=rng.random(1500) < 0.25)
+    old = saved("old.csv", question=np.arange(300), ok=rng.random(300) < 0.3)
+    with pytest.raises(InputError, match="as many attempts"):
+        pb.audit_scores(new, score_column="ok", baseline=old, require="score-wins>=0.5")
+
+
+def test_a_model_that_gives_no_answers_does_not_pass_fail_if(rng):
+    y = 1 * (rng.random(600) < 0.4)
+    old = chances(rng, y, 0.15)
+    new = np.where(rng.random(600) < 0.6, np.nan, old)
+    with pytest.raises(InputError, match="would pass"):
+        pb.audit(y, new, baseline=old, missing="worst", fail_if="accuracy-change<0")
+
+
+def test_rounding_is_no_win_and_no_miss():
+    given = {"baseline": np.full(600, 0.1), "score_range": (0, 1), "metrics": "score_wins"}
+    assert pb.audit_scores(np.full(600, 0.1, "f4"), **given)["score-wins"].n == 0
+    assert pb.audit([1.1] * 50, [1.0] * 50, metrics="within@0.1")["within@0.1"].observed == 1
+
+
+def test_a_subgroup_that_is_called_missing_takes_in_the_gaps():
+    by = [None] * 50 + ["(missing)"] * 50 + ["a"] * 50
+    audit = pb.audit_scores([0] * 50 + [1] * 100, score_range=(0, 1), by=by)
+    assert (audit["score", "(missing)"].n, audit["score", "(missing)"].observed) == (100, 0.5)
+
+
+@pytest.mark.parametrize("require", ["accuracy>=0.8", ()])
+def test_free_answers_are_not_stored(require):
+    truth = [f"person{row}@example.org" for row in range(300)]
+    path = saved(y=truth, p=[f"x{one}" if row % 10 == 0 else one for row, one in enumerate(truth)])
+    audit = pb.audit(path, target="y", prediction="p", require=require)
+    assert audit["accuracy"].observed == pytest.approx(0.9)
+    assert "example.org" not in audit.to_json()
+    assert pb.verify(audit, path)
+
+
+@pytest.mark.parametrize("name", ["age_group", "Age Group&sex"])
+def test_a_column_in_a_requirement_is_spelled_as_in_by(rng, name):
+    columns = {"Age Group": rng.choice(["a", "b"], N), "sex": rng.choice(["F", "M"], N)}
+    path, test = saved(ok=rng.random(N) < 0.8, **columns), f"score-gap[{name}]<=0.3"
+    assert pb.audit_scores(path, score_column="ok", by=[name, "sex"], require=test)
+
+
+def test_a_monitor_watches_the_limit_of_fail_if(cli, rng):
+    for name, noise in (("", 0.1), ("day-", 0.4)):
+        y = 1 * (rng.random(N) < 0.4)
+        shared = {"id": [f"{name}{row}" for row in range(N)], "y": y}
+        saved(f"{name}new.csv", **shared, p=chances(rng, y, noise))
+        saved(f"{name}base.csv", **shared, p=chances(rng, y, 0.1))
+    gate = ("--require", "accuracy>=0.5", "--fail-if", "recall-change<-0.05", "--out", "run")
+    names = ("--target", "y", "--prediction", "p", "--baseline", "base.csv")
+    assert cli("audit", "new.csv", *names, *gate).code == 0
+    assert "is the baseline's" in cli("monitor", "run", "day-base.csv", "day-new.csv").err
+    done = cli("monitor", "run", "day-new.csv", "day-base.csv")
+    assert done.code == 1
+    assert "recall-change >= -0.05" in done.out

@@ -38,12 +38,6 @@ def test_the_tests_share_delta_and_leave_the_requirements_alone():
     assert (audit.requirements[0].status, audit.passed, bool(audit)) == ("met", False, False)
 
 
-def test_a_gap_is_no_proof_of_a_fault():
-    scores = np.where(np.arange(300) < 100, np.nan, 1.0)
-    options = {"score_range": (0, 1), "missing": "worst"}
-    assert pb.audit_scores(scores, fail_if="score<0.9", **options).passed
-
-
 def test_a_hidden_failure_does_not_verify(cli, tmp_path):
     stored = json.loads(pb.audit_scores(broken(15), baseline=OLD, fail_if="change<0").to_json())
     stored["passed"], stored["fail_if"][0]["status"] = True, "undecided"

@@ -181,3 +181,66 @@ def test_a_monitor_watches_the_limit_of_fail_if(cli, rng):
     done = cli("monitor", "run", "day-new.csv", "day-base.csv")
     assert done.code == 1
     assert "recall-change >= -0.05" in done.out
+
+
+@pytest.mark.parametrize(
+    ("key", "ids"),
+    [("date", DAYS), ("loan_no", 5000 + 3 * np.arange(N)), ("ref", np.arange(N) / 7)],
+)
+def test_any_column_that_names_each_row_once_joins_the_baseline(rng, key, ids):
+    y = rng.uniform(50, 500, N)
+    p, old = (y + rng.normal(0, noise, N) for noise in (20, 5))
+    new = saved("new.csv", **{key: ids}, y=y, p=p)
+    given = {"target": "y", "prediction": "p", "require": "mae-wins>=0.5"}
+    audit = pb.audit(new, baseline=saved("old.csv", **{key: ids[::-1]}, p=old[::-1]), **given)
+    assert audit["mae-wins"].observed == pytest.approx(np.mean(abs(p - y) < abs(old - y)))
+    assert pb.verify(audit, [new, "old.csv"])
+
+
+@pytest.mark.parametrize("names", [("ticket", "ticket"), ("id", "loan_id"), ("region", "region")])
+def test_files_with_the_same_values_in_another_order_are_not_paired(rng, names):
+    y, order = 1 * (rng.random(N) < 0.4), rng.permutation(N)
+    cells = np.arange(N) % (9 if "region" in names else N)
+    new = saved("new.csv", **{names[0]: cells}, y=y, p=chances(rng, y, 0.3))
+    old = saved("old.csv", **{names[1]: cells[order]}, p=chances(rng, y, 0.1)[order])
+    with pytest.raises(InputError, match="in different orders"):
+        pb.audit(new, target="y", prediction="p", baseline=old)
+
+
+@pytest.mark.parametrize("columns", [("y", "p"), ("p",)])
+def test_files_that_were_sorted_apart_are_not_paired(rng, columns):
+    y = 1 * (rng.random(N) < 0.25)
+    new, old = (pl.DataFrame({"y": y, "p": chances(rng, y, 0.25)}) for _ in range(2))
+    (new.sort(columns) if "y" in columns else new).write_csv("new.csv")
+    old.sort(columns).select(columns).write_csv("old.csv")
+    with pytest.raises(InputError, match="sorted by 'p'"):
+        pb.audit("new.csv", target="y", prediction="p", baseline="old.csv")
+
+
+def test_files_that_share_an_order_by_class_are_paired(rng):
+    y = np.sort(rng.choice(["cat", "dog", "eel"], N))
+    p, old = (np.where(rng.random(N) < right, y, "eel") for right in (0.9, 0.95))
+    files = {"baseline": saved("old.csv", p=old), "target": "y", "prediction": "p"}
+    audit = pb.audit(saved(y=y, p=p), metrics="accuracy", **files)
+    assert audit["accuracy-change"].observed == pytest.approx(np.mean(p == y) - np.mean(old == y))
+
+
+def test_copies_of_a_file_beside_a_baseline(rng, tmp_path):
+    for folder in ("new", "old"):
+        (tmp_path / folder).mkdir()
+        ok = rng.random(100) < 0.7
+        for copy in range(3):
+            saved(f"{folder}/{copy}.csv", ok=ok)
+    with pytest.raises(InputError, match="identical"):
+        pb.audit_scores("new", score_column="ok", baseline="old")
+    with pytest.raises(InputError, match="named twice"):
+        pb.audit_scores("new/0.csv", score_column="ok", baseline="new/0.csv")
+
+
+def test_columns_of_the_new_file_serve_the_baseline_too(rng):
+    y, kept, order = rng.random(N), rng.random(N) < 0.5, rng.permutation(N)
+    p, old = rng.random((2, N))
+    new = saved("new.csv", id=np.arange(N), y=y, p=p, kept=kept)
+    given = {"target": "y", "prediction": "p", "loss": "absolute", "range": (0, 1)}
+    change = pb.compare(new, saved("old.csv", id=order, p=old[order]), where="kept==true", **given)
+    assert change.empirical == pytest.approx(np.mean((abs(p - y) - abs(old - y))[kept]), abs=1e-4)

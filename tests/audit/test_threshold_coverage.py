@@ -7,7 +7,7 @@ from scipy import stats
 
 import pacbayes as pb
 from pacbayes._claims import threshold
-from pacbayes._claims.threshold import Walker
+from pacbayes._claims.threshold import RowWalker
 from pacbayes._results.audit import choice, walks
 from pacbayes._results.gate import Requirement
 from pacbayes.bounds import _walk as walk
@@ -59,7 +59,7 @@ def misses(chances, runs, n=400, prevalence=None):
     for _ in range(runs):
         counts = Counts(chances, n, rng)
         cuts = np.flatnonzero(
-            Walker(walk_for("precision>=0.7", counts, prevalence), counts).certified
+            RowWalker(walk_for("precision>=0.7", counts, prevalence), counts).certified
         )
         found += len(cuts) and (hits / (hits + false))[counts.seen[cuts[-1] - 1]] < 0.7
     return found / runs
@@ -127,7 +127,9 @@ def test_long_stretches_certify_what_single_steps_do(text):
                 if not own.passes(passed[place], passed[place], met):
                     break
                 expected[place] |= ranked[place] >= met[0].last
-        assert np.array_equal(Walker(own, counts).certified[:: -1 if own.goes_up else 1], expected)
+        assert np.array_equal(
+            RowWalker(own, counts).certified[:: -1 if own.goes_up else 1], expected
+        )
 
 
 @pytest.mark.parametrize(("rows", "fewest", "exact"), [(300, 14, True), (500, 30, False)])

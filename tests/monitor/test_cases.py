@@ -91,7 +91,7 @@ def assert_not_watched(cli, status):
 
 def test_a_gap_alone_is_refused(audit, monitor):
     audit("--by sex --require recall-gap<=0.2")
-    assert "a gap between subgroups" in monitor(predictions("a.csv", 1))
+    assert "a gap or a ratio between subgroups" in monitor(predictions("a.csv", 1))
 
 
 def test_a_gap_beside_another_requirement_is_not_watched(audit, monitor, cli):

@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import polars as pl
 
 from pacbayes._claims import requirements
 from pacbayes._claims.measures import named_metrics
@@ -31,6 +30,8 @@ def column_signs(
     chunk: Chunk, spec: Spec, measures: Sequence[Measure] = (), *, whole: bool = True
 ) -> list[Sign]:
     """The signs in a table's other columns. Of several models' rows, the first's are examined."""
+    import polars as pl
+
     from pacbayes._data.columns import times_runs
     from pacbayes._data.signs import signs_in
 

@@ -9,7 +9,6 @@ from difflib import get_close_matches
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._metrics import BY_CLASS, IN_UNITS, canonical
-from pacbayes._read import fold
 from pacbayes._remarks import Remark
 from pacbayes._results import Side
 from pacbayes._results.audit.targets import Target, other_side, split_contrast, split_suffix
@@ -194,6 +193,8 @@ def _refuse_misleading(
 
 def column_among(name: str, spelled: str, family: Sequence[Measurement]) -> str | None:
     """The column of subgroups that the worst or a gap is about, if there are several."""
+    from pacbayes._read import fold
+
     columns = list(dict.fromkeys(part.column for part in family if part.column))
     meant = [column for column in columns if fold(column) == fold(spelled)]
     if not meant:

@@ -107,6 +107,7 @@ def _with_sides(paths: Sequence[str], head: Table, spec: Spec) -> tuple[Spec, li
         spec = replace(spec, baseline_columns=spec.baseline)
     elif spec.baseline and all(Path(p).exists() or glob(p) for p in spec.baseline):  # noqa: PTH207
         sides, others = [list(paths), list(spec.baseline)], list(spec.baseline)
+        expand([*paths, *others])  # It refuses a file that is its own baseline.
         spec = replace(spec, baseline=(Path(others[0]).absolute().name,))
     if spec.truth:
         sides, others = [*(sides or [list(paths)]), [spec.truth]], [*others, spec.truth]

@@ -58,7 +58,7 @@ def joined(
     spec = resolved(replace(spec, target=alias, on=key), table)
     for (role, short), (_, other) in permutations(pieces.items(), 2):
         remarks += _unmatched(table, short, other, role, spec)
-    subject = subject_of(spec)
+    subject = replace(subject_of(spec), folders=() if key else layout.by_side(sides))
     if "baseline" in tables:
         predictor = f"{subject.predictor} in {names[0]!r}"
         subject = replace(subject, predictor=predictor, baseline=f"the baseline {names[1]!r}")
@@ -86,14 +86,14 @@ def _matched(
             f"Say which column joins the files, with --on COL. They share: {shared or 'no column'}."
         )
     # Where each table has the target, it shows whether the rows are the same.
-    both = not spec.truth and fold(str(spec.target)) in map(fold, tables[1].names)
-    known = replace(spec, on=key, target=spec.target if both else None, groups=None, strata=None)
+    target = None if spec.truth else spec.target
+    known = replace(spec, on=key, target=target, groups=None, strata=None)
     ids = layout.questions_in(rows, known, owners, remarks)
     answers = combinations([owners.codes, ids])[0]
     if (repeats := np.flatnonzero(np.bincount(answers)[answers] > 1)).size:
         raise InputError(
             f"{rows.cell(int(repeats[-1]), key[-1])}: the id repeats. To be joined, every row of "
-            "each file needs an id of its own."
+            "each file needs an id of its own. If that takes two columns, give --on for each."
         )
     return key, np.split(ids, np.cumsum([len(table) for table in tables])[:-1])
 

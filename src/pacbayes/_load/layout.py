@@ -17,8 +17,9 @@ from pacbayes._data.rows import Asked
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.naming import is_no_model, names_the_truth
+from pacbayes._load.positions import PAIR_THEM, positions
 from pacbayes._load.source import Columns, condition_in
-from pacbayes._numerics import Bools, Floats, Ints
+from pacbayes._numerics import Bools, Ints
 from pacbayes._read import fold
 from pacbayes._remarks import Remark, Sign
 
@@ -32,7 +33,6 @@ _LOSS = re.compile(
     r"|perplexity|ppl|toxicity|hallucinat[a-z]+|regret)(?![a-z])|^rank$"
 )
 _NO_SCORE = re.compile(r"(unnamed|column)?:?\d*|index|row|task|attempt|epoch|seed|trial|run|turn")
-_PAIR_THEM = "Give each model the same rows in the same order, or pair them with --on COL."
 _MOST_TASKS = 100
 _LONG = 16  # Characters. An id as long as this does not start again in each task.
 
@@ -94,13 +94,15 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
     An id or a text will do if the models share its values. Only a question's own id may repeat
     within a model, and if it is short it is taken to start again in each task. Of the keys that
     are about as fine as the finest, content goes first, as a number may have been given after a
-    shuffle.
+    shuffle. Failing those, any column will do whose values are each model's once, as dates may be.
     """
-    contents, ids, several = list[_Key](), list[_Key](), len(models.names) > 1
+    contents, ids, others = list[_Key](), list[_Key](), list[_Key]()
+    several = len(models.names) > 1
     for name in (name for name in table.names if name not in used):
         cells, of_questions = table.series(name).head(100), names_questions(name)
         named = of_questions or is_id_like(name)
-        if not (named or (several and _is_text(cells) and cells.is_unique().all())):
+        plain = several and not cells.dtype.is_nested() and "rank" not in fold(name)
+        if not (named or (plain and cells.is_unique().all())):
             continue
         with suppress(InputError, pl.exceptions.PolarsError):  # It has gaps or lists.
             long = 2 * (cells.cast(pl.String).str.len_chars() >= _LONG).sum() > len(cells)
@@ -111,9 +113,13 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
                     key = finer if finer.questions > key.questions else key
             complete = key.questions * len(models.names) == len(table)
             shared = key.answers > key.questions if named else complete
-            if (shared or not several) and (of_questions or key.answers == len(table)):
+            if not (named or (complete and _is_text(cells))):
+                mostly = 20 <= key.questions < 1.5 * len(table) / len(models.names)
+                others += [key] if key.answers == len(table) and (complete or mostly) else []
+            elif (shared or not several) and (of_questions or key.answers == len(table)):
                 (contents if (long and of_questions) or not named else ids).append(key)
     keys = sorted(contents, key=lambda k: k.questions) + sorted(ids, key=lambda k: -k.questions)
+    keys = keys or [key for key in others if not _counts_rows(table, key)]
     most = max((key.questions for key in keys), default=0)
     return next((key.columns for key in keys if 2 * key.questions >= most), ())
 
@@ -121,6 +127,12 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
 def names_parts(name: str) -> bool:
     """Whether a column's name is one for the parts of a benchmark, such as "subject"."""
     return fold(name) in _PARTS
+
+
+def _counts_rows(table: Columns, key: _Key) -> bool:
+    """Whether it only numbers the rows, as an index does that was saved after sorting them."""
+    numbers = table.series(key.columns[-1]).cast(pl.String).cast(pl.Int64, strict=False)
+    return bool(np.all(numbers.to_numpy() <= key.questions))
 
 
 def _is_text(cells: pl.Series) -> bool:
@@ -142,13 +154,13 @@ def _within_groups(table: Columns, spec: Spec, models: Labels) -> Spec:
 
 def questions_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Ints:
     """Each row's question: by the spec's key, or else by its position among its model's rows."""
-    questions = numbered(table, spec.on) if spec.on else _positions(table, spec, models, remarks)
+    questions = numbered(table, spec.on) if spec.on else positions(table, spec, models, remarks)
     ids = [] if spec.on else [spec.groups, spec.strata, *filter(is_id_like, table.names)]
     for name in filter(None, [spec.target, *ids] if len(models.names) > 1 else []):
         if (row := odd_one(table.coded(name).codes, questions)) is not None:
             raise InputError(
                 f"{table.cell(row, name)}: another row of this question has another {name!r}. "
-                f"{_PAIR_THEM}"
+                f"{PAIR_THEM}"
             )
     return questions
 
@@ -186,32 +198,15 @@ def listed_tasks(table: Columns, spec: Spec) -> str | None:
     return tasks if tasks and len(table.coded(tasks).counts()) <= _MOST_TASKS else None
 
 
-def _positions(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Ints:
-    """Each row's place among those of its model."""
-    members = [rows for _, rows in models.split()]
-    if len(sizes := dict.fromkeys(f"{len(rows):,}" for rows in members)) > 1:
-        raise InputError(f"The models have {' and '.join(sizes)} rows. {_PAIR_THEM}")
-    places, column = np.array(members), spec.value_columns[0]
-    if not spec.target and sum(map(_looks_sorted, table.numbers(column)[places])) > 1:
-        text = f"The models' rows are each sorted by {column!r}, and no id pairs them. {_PAIR_THEM}"
-        remarks.append(Sign("sorted-apart", text, "rows at one position are one question"))
-    questions = np.empty(len(table), dtype=np.int64)
-    questions[places] = np.arange(places.shape[1])
-    return questions
-
-
-def _looks_sorted(values: Floats) -> bool:
-    """Whether they rise, or fall, far less often than they would in a random order."""
-    steps, counts = np.diff(values), np.unique(values, return_counts=True)[1]
-    expected = (len(values) - float(counts @ (counts / len(values)))) / 2
-    fewest = min(int((steps > 0).sum()), int((steps < 0).sum()))
-    return fewest < expected / 2 and expected - fewest > 2.5 * np.sqrt(expected)
-
-
 def labelled(names: Sequence[str], tables: Sequence[Columns]) -> Labels:
     """Each table's name for each of its rows, with the tables in turn."""
     codes = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     return Labels(codes, np.array(names, dtype=object))
+
+
+def by_side(sides: Sequence[Sequence[Columns]]) -> tuple[str, ...]:
+    """A name for each file, which those of one side share. Among those, a copy counts again."""
+    return tuple(str(at) for at, files in enumerate(sides) for _ in files)
 
 
 def present(labels: Labels) -> Labels:

@@ -21,7 +21,7 @@ from pacbayes._data.rows import Asked
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load import layout
-from pacbayes._load.combined import Combined
+from pacbayes._load.combined import Combined, Piece
 from pacbayes._load.joins import joined
 from pacbayes._load.naming import resolved, subject_of, with_exact_names
 from pacbayes._load.source import (
@@ -29,6 +29,7 @@ from pacbayes._load.source import (
     Columns,
     Source,
     Subject,
+    condition_in,
     meets,
     nothing_selected,
 )
@@ -75,6 +76,8 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
         spec = spec.with_values(names, losses=False)
         remarks.append(Remark("layout", f"The values are in {names[0]!r}, and higher is better."))
     layout.check_named(models, spec)
+    if len(sides) == 2 and isinstance(table, Combined):
+        table = _with_shared_columns(table, spec, models)
     if not (kept := meets(table, spec.where, remarks)).any():
         raise nothing_selected(spec.where, table)
     kept &= layout.in_the_pair(models, spec)
@@ -87,9 +90,25 @@ def _questions(sides: Sides, spec: Spec, remarks: list[Remark]) -> Loaded:
     subject = replace(
         _of_questions(subject_of(spec), asked, spec),
         questions=bool(spec.attempts) or spec.job == "leaderboard",
-        folders=() if spec.on or len(models.names) > 1 else ("",) * len(sides[0]),
+        folders=() if spec.on or len(models.names) > len(sides) else layout.by_side(sides),
     )
     return replace(spec, chances=asked.rules[0].counts), subject, Chunk(table, asked=asked)
+
+
+def _with_shared_columns(table: Combined, spec: Spec, models: Labels) -> Combined:
+    """A column that only the new model's file has, such as the target, serves both models."""
+    selecting = (condition_in(text)[0] for text in spec.where)
+    wanted = filter(None, [spec.target, spec.groups, spec.strata, spec.weights, *selecting])
+    if not (lacking := {name: name for name in wanted if name not in table.pieces[-1].names}):
+        return table
+    questions = layout.questions_in(table, layout.with_key(table, spec, models), models, [])
+    theirs = np.full(questions.max() + 1, -1)
+    theirs[questions[models.codes == 1]] = np.flatnonzero(models.codes == 1)
+    if len(combinations([models.codes, questions])[1]) < len(table):
+        raise InputError(f"With attempts, each file needs the column {listing(list(lacking))}.")
+    ours = (models.codes == 0) & (theirs[questions] >= 0)
+    lent = Piece(table.take(ours), theirs[questions[ours]], lacking)
+    return Combined([*table.pieces, lent], len(table))
 
 
 def _with_models(sides: Sides, table: Columns, spec: Spec) -> tuple[Spec, Labels]:

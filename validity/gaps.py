@@ -97,6 +97,11 @@ _LAWS = (
             (1, (0, 0, 0.5), (0, 1, 1)),
         ],
     ),
+    _Law(
+        "a subgroup of about 20 groups, beside a large one",
+        400,
+        [(10, (1, 0), _FIRST), (9, (0.6, 0), _FIRST), (0.7, (0, 0), _BOTH), (0.3, (1, 1), _BOTH)],
+    ),
 )
 
 

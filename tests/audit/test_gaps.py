@@ -148,6 +148,15 @@ def test_many_groups_with_few_positives_keep_two_intervals():
     assert intervals < audit["recall-gap"].upper < intervals + 0.01
 
 
+def test_a_rare_subgroup_of_groups_pays_for_being_listed():
+    values, by = graded(1000, 20)
+    options = {"by": by, "groups": np.arange(1020) % 1000}
+    _, bound = guarded("gap", values, **options)
+    high = pb.bounds.gaffke(values[by == 0], 0.05 / 160)
+    low = 1 - pb.bounds.gaffke(1 - values[by == 1], 0.05 / 4 / 10 * 20 / (1000 * 3))
+    assert high - low < bound < high - low + 0.03
+
+
 @pytest.mark.parametrize("name", GUARDS)
 @pytest.mark.parametrize("kind", [bool, float])
 def test_many_subgroups_have_the_bound_of_their_worst_pair(name, kind):
@@ -183,6 +192,19 @@ def test_a_handful_of_shared_groups_is_not_told_apart():
     audit = pb.audit_scores(values, by=by, groups=groups, score_range=UNIT)
     (overlap,) = json.loads(audit.to_json())["measurements"][2]["moments"]["overlaps"]
     assert (overlap["products"], overlap["blur"]) == ([0] * 4, 5)
+
+
+@pytest.mark.parametrize("design", ["rows", "groups", "weights"])
+def test_the_sums_of_several_files_merge(design, tmp_path):
+    values, by, groups = paired(0.8)
+    table = pl.DataFrame({"grade": values, "sex": by, "groups": groups, "weights": 1 + groups % 2})
+    for at, part in enumerate(table.sort("grade").iter_slices(700)):
+        part.write_parquet(tmp_path / f"{at}.parquet")
+    named = {} if design == "rows" else {design: design}
+    most = {"max_weight": 2} if design == "weights" else {}
+    whole = guarded("ratio", values, by, **{name: table[name] for name in named}, **most)
+    parts = guarded("ratio", tmp_path / "*.parquet", "sex", score_columns="grade", **named, **most)
+    assert parts == pytest.approx(whole, rel=1e-9)
 
 
 def test_the_stored_sums_verify_and_altered_ones_do_not(tmp_path):

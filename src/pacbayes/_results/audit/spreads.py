@@ -170,18 +170,19 @@ def _of_means(
     levels = np.where(small, others, 1) * round_down(level / 2)
     # Quick ends stand in for Gaffke's until they decide the bound. Beside a rare subgroup, one that
     # may be large has only its side of the box paid for.
-    ends = np.where(rare, [[0.0], [1.0]], members.ends(levels))
+    ends, exact = np.where(rare, [[0.0], [1.0]], members.ends(levels)), set[tuple[int, int]]()
     box, boxed = members.ends(level * BOX_SHARE)[:, None], rare[:, None] & ~small
-    untested, is_exact = pairs & ~(large & large[:, None]), np.zeros(len(parts), dtype=bool)
+    untested = pairs & ~(large & large[:, None])
     while True:
         lows, highs = np.where(boxed, box, ends[:, None])
         bounds = np.where(untested, contrast.at_most(highs.T, lows), -np.inf)
-        quick = [at for at in divmod(int(bounds.argmax()), len(parts)) if not is_exact[at]]
-        if not quick or bounds.max() <= bound:
+        deciding = set(zip((1, 0), divmod(int(bounds.argmax()), len(parts)), strict=True))
+        if deciding <= exact or bounds.max() <= bound:
             break
-        for at in quick:
-            own = _ends(parts[at], for_lists if rare[at] else float(levels[at]), rare[at])
-            ends[:, at], is_exact[at] = own, True
+        for end, at in deciding - exact:
+            own = for_lists if rare[at] else float(levels[at])
+            ends[end, at] = _end(parts[at], own, upper=bool(end), listed=rare[at])
+        exact |= deciding
     bound = max(bound, float(bounds.max()))
     if ratio:
         return (round_down(1 / bound) if bound < 1e100 else 0.0) if guards else round_up(bound)
@@ -204,17 +205,15 @@ def _sizes(members: Members, ratio: bool, delta: float) -> tuple[Bools, Bools]:
     return (small | below, large & above) if ratio else (small, large)
 
 
-def _ends(part: Measurement, delta: float, listed: bool) -> tuple[float, float]:
-    """A lower and an upper bound on the scaled mean, each at delta."""
-    if part.above is None or part.below is None:
-        return 0.0, 1.0
-    below, above = (
-        part.listing.bound(evidence, part.method, delta)
-        if part.listing and listed
-        else evidence.prove(part.method, delta).bound
-        for evidence in (part.below, part.above)
-    )
-    return 1 - below, above
+def _end(part: Measurement, delta: float, *, upper: bool, listed: bool) -> float:
+    """An upper or a lower bound on the scaled mean."""
+    if (evidence := part.above if upper else part.below) is None:
+        bound = 1.0
+    elif part.listing and listed:
+        bound = part.listing.bound(evidence, part.method, delta)
+    else:
+        bound = evidence.prove(part.method, delta).bound
+    return bound if upper else 1 - bound
 
 
 def _members(parts: Sequence[Measurement]) -> Members:

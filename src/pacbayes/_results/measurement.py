@@ -195,6 +195,11 @@ class Measurement:
             most = self.in_units(min(max(means) + 1e-9, 1), "upper")
             agrees = self.observed is None or least <= self.observed <= most
             agrees &= self.n == getattr(self.above, "n", self.n)
+        if self.pair is not None:
+            moved = self.pair.new - self.pair.baseline
+            agrees &= math.isclose(
+                moved, self.observed or 0, abs_tol=1e-9 * (1 + abs(self.pair.new))
+            )
         if not agrees:
             raise InputError(f"The observed {self.metric} does not agree with its evidence.")
         if self.moments is not None:

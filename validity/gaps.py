@@ -148,8 +148,10 @@ def without_overlaps() -> Any:
 
 
 def with_sample_range() -> Any:
-    real = _contrast._reach
-    return mock.patch.object(_contrast, "_reach", lambda _, low, *rest: real(low, low, *rest))
+    real = _contrast.gamma_shortfall
+    return mock.patch.object(
+        _contrast, "gamma_shortfall", lambda _, low, *rest: real(low, low, *rest)
+    )
 
 
 def _low_counts(n: int, chance: float, misses: Any, delta: float) -> Iterator[tuple[float, Any]]:

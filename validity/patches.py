@@ -65,7 +65,7 @@ def _patches(share: float) -> Iterator[Any]:
     yield mock.patch.object(Evidence, "prove", prove)
     yield mock.patch.object(Ranks, "limit", quantile)
     yield mock.patch.object(spreads, "two_proportions", two_proportions)
-    yield mock.patch.object(_contrast, "_reach", lambda top, *_: 0 * top)
+    yield mock.patch.object(_contrast, "gamma_shortfall", lambda top, *_: 0 * top)
     functions = {name: _first_statistic(one, share) for name, one in formulas.BOUNDS.items()}
     yield mock.patch.dict(formulas.BOUNDS, functions)
 

@@ -35,6 +35,8 @@ RARE_ERROR = [(1, 1.1, 1.5, 0.497), (7, 6.9, 6.5, 0.497), (10, 1, 10, 0.003), (1
 NEVER_PREDICTED = [(0, 0, 0, 0.8), (1, 0, 1, 0.19), (2, 2, 0, 0.005), (2, 0, 1, 0.005)]
 # A value that most samples lack has nearly all the variance.
 NEARLY_CONSTANT = [(5, 5.1, 5.2, 0.498), (5.1, 5, 5, 0.499), (10, 10, 5, 0.003)]
+# Each class's F1 has a denominator of its own, whose errors add up.
+TEN_CLASSES = [(y, (y + off) % 10, y, p) for y in range(10) for off, p in ((0, 0.07), (1, 0.03))]
 ORDINARY = [
     (0, 0, 0, 0.5),
     (1, 1, 1, 0.25),
@@ -55,6 +57,7 @@ def checks() -> Iterator[Check]:
         ("a class that is never predicted", NEVER_PREDICTED, 200, _OF_TABLES),
         ("a rare large error", RARE_ERROR, 200, _OF_NUMBERS),
         ("nearly constant targets", NEARLY_CONSTANT, 200, _OF_NUMBERS),
+        ("ten classes", TEN_CLASSES, 5000, ("macro-f1",)),
         ("many rows", ORDINARY, 5000, (*_RATIOS, *_OF_TABLES, *changes)),
     ):
         trial = partial(_trial, np.array(kinds), n, names)

@@ -112,17 +112,26 @@ def test_a_file_with_one_class_is_taken_to_lack_another():
         ("matthews_corrcoef", 2, 1.35),
         ("cohen_kappa_score", 2, 1.35),
         *((name, 4, 1.6) for name in OF_TABLES),
+        ("f1_macro", 10, 1.6),
     ],
 )
 def test_margins_are_near_the_bootstraps(name, count, most):
-    truth, said, _ = classes(count, 1100 * count)
+    assert 1 < margin_over_the_bootstraps(name, *classes(count, 1100 * count)[:2]) < most
+
+
+def test_a_weak_model_that_flags_few_rows_has_a_narrow_correlation():
+    truth, said = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [1850, 150, 1650, 350], axis=1)
+    assert 1 < margin_over_the_bootstraps("matthews_corrcoef", truth, said) < 1.35
+
+
+def margin_over_the_bootstraps(name, truth, said):
     kinds, sizes = np.unique([truth, said], axis=1, return_counts=True)
     score = partial(OF_TABLES[name], *kinds)
     observed = score(sample_weight=sizes)
     moves = [score(sample_weight=sizes + one) - observed for one in np.eye(len(sizes))]
     margin = 1.645 * np.sqrt(sizes @ np.square(moves))
     (gate,) = pb.audit(truth, said, require=f"{name}>=0.1").requirements
-    assert margin < observed - gate.bound < most * margin
+    return (observed - gate.bound) / margin
 
 
 def test_a_rare_class_hardly_moves_a_correlation():
@@ -152,6 +161,18 @@ def test_a_constant_prediction_has_no_correlation():
     audit = pb.audit(truth, 0 * truth, baseline=said, metrics=["mcc", "precision-change"])
     assert audit["mcc"].lower < audit["mcc"].observed == 0 < audit["mcc"].upper
     assert audit["precision-change"].observed is None
+
+
+@pytest.mark.parametrize("target", [0.2, 0.5, 0.8])
+def test_r2_allows_for_the_worst_unseen_row_and_little_more(target):
+    """One such row in 1,340 would be missing from 4,000 rows over 5% of the time."""
+    truth = target + np.resize([-0.15, 0.15], 4000)
+    (gate,) = pb.audit(truth, truth, y_range=(0, 1), require="r2>=0.5").requirements
+    worst = min(
+        sk.r2_score([*truth, y], [*truth, 1 - y], sample_weight=[1] * 4000 + [4000 / 1339])
+        for y in (0, 1)
+    )
+    assert 1 - worst < 1 - gate.bound < 1.2 * (1 - worst)
 
 
 def test_a_few_rows_leave_r2_unlimited():

@@ -11,7 +11,7 @@ from pacbayes._results.evidence.curves import (
     KsEvidence,
     RecallAtRateEvidence,
 )
-from pacbayes.bounds._curves import _log_mid_p
+from pacbayes.bounds._curves import _mean_log_p
 from tests.bounds import oracle
 from tests.bounds.test_auc import binormal
 
@@ -62,7 +62,7 @@ def test_ks_sees_a_scorer_that_ranks_the_classes_the_wrong_way_round():
 @pytest.mark.parametrize("side", ["lower", "upper"])
 @pytest.mark.parametrize("decimals", [0, 12])
 def test_average_precision_allows_for_the_whole_budget_spent_evenly(side, decimals):
-    """Every positive's exact mid-p-value may be at one level, and Gaffke's p-value too."""
+    """Every positive's exact mean log p-value may be at one level, and Gaffke's p-value too."""
     x, y = binormal(40, 60, 0.8, decimals)
     limit = bound(AveragePrecisionEvidence.of(x, y, side))
     level = 0.05 * oracle.exp(-((oracle.mp.gamma(2.5) / 0.98) ** (2 / 3)))
@@ -71,7 +71,7 @@ def test_average_precision_allows_for_the_whole_budget_spent_evenly(side, decima
         (h - 1, a) if side == "upper" else (a, h - 1) for h, a in zip(hits, alarms, strict=True)
     ]
     losses = [
-        oracle.least(lambda rate, seen=seen: mid_p(*seen, rate) <= level, steps=24)
+        oracle.least(lambda rate, seen=seen: mean_log_p(*seen, rate) <= oracle.ln(level), steps=24)
         for seen in peers
     ]
     values = [loss * (1 - 1e-9 * at) for at, loss in enumerate(losses)]  # They must be distinct.
@@ -79,19 +79,21 @@ def test_average_precision_allows_for_the_whole_budget_spent_evenly(side, decima
     assert oracle.gaffke_tail(values, [1] * 40, oracle.F(limit)) <= level
 
 
-def mid_p(events, others, rate):
+def mean_log_p(events, others, rate):
+    """The integral of ln p, between the chances of fewer events and of no more."""
     n = events + others
     chances = [math.comb(n, k) * rate**k * (1 - rate) ** (n - k) for k in range(events + 1)]
-    return sum(chances) - chances[-1] / 2
+    low, high = (p * oracle.ln(p) if p else 0 for p in (sum(chances[:-1]), sum(chances)))
+    return (high - low) / chances[-1] - 1
 
 
 @pytest.mark.parametrize(
     ("events", "others"), [(0, 0), (0, 9), (1, 30), (7, 0), (40, 3), (90, 200)]
 )
-def test_the_closed_form_is_never_below_the_mid_p_value(events, others):
+def test_the_closed_form_is_never_below_the_mean_log_p_value(events, others):
     rates = np.linspace(events / max(events + others, 1), 1, 12).clip(1e-9, 1 - 1e-9)
-    for rate, log_p in zip(rates, _log_mid_p(events, others, rates), strict=True):
-        assert log_p >= oracle.ln(mid_p(events, others, oracle.F(rate))) - 1e-9
+    for rate, log_p in zip(rates, _mean_log_p(events, others, rates), strict=True):
+        assert log_p >= mean_log_p(events, others, oracle.F(rate)) - 1e-9
 
 
 @pytest.mark.parametrize("side", ["lower", "upper"])
@@ -105,6 +107,11 @@ def test_a_bin_is_no_better_than_any_of_its_positives_and_splits_no_tie(side, de
     assert np.all(np.repeat(evidence.others, evidence.counts) <= others)
     assert set(np.cumsum(evidence.counts)) <= set(hits)
     assert evidence.mean < bound(evidence) < evidence.mean + 0.035
+
+
+def test_average_precision_keeps_narrowing_as_the_rows_grow():
+    few, many = (AveragePrecisionEvidence.of(*binormal(n, n, 0.8), "lower") for n in (2000, 50_000))
+    assert bound(many) - many.mean < (bound(few) - few.mean) / 5
 
 
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 500), (500, 1), (3, 4)])

@@ -74,16 +74,16 @@ def test_a_change_in_a_ratio_is_refuted_all_around_the_observed_rates(miss):
 def expansion(formula, models, terms, counts):
     width = (terms.shape[1] - 1) // models
     sums = Sums(
-        counts.sum(), counts @ terms, terms.T * counts @ terms, formula.slots(models, width)
+        counts.sum(), counts @ terms, terms.T * counts @ terms, formula.layouts(models, width)
     )
     box = Box(sums, formula.families[models - 1], 0.05)
     return box, formula.quotient(box, np.split(sums.terms[1:], models))
 
 
-def kinds_of_row(terms, models):
-    """The terms of each row with a target and predictions of 0, 1 or 2."""
-    rows, one = [], np.eye(4)
-    for y, *said in product(range(3), repeat=1 + models):
+def kinds_of_row(terms, models, values=3):
+    """The terms of each row with a target and predictions of 0, 1 or 2, or of more classes."""
+    rows, one = [], np.eye(values + 1)
+    for y, *said in product(range(values), repeat=1 + models):
         blocks = [
             {
                 "classes": [*one[y] * (y == p), *one[y] * (y != p), *one[p] * (y != p)],
@@ -111,20 +111,42 @@ def test_the_test_encloses_the_true_gradient_and_what_it_leaves(name, models):
 
         def parts(weights):
             metric = expansion(formula, models, terms, 1e9 * weights)[1]
-            return np.array([metric.over.observed, metric.under.observed])
+            return np.array([metric.excess(0.0).observed, metric.under.observed])
 
         with np.errstate(all="ignore"):
             over, under = true = parts(law)
             slopes = np.array([parts(law + 1e-7 * step) - true for step in np.eye(len(law))]) / 1e-7
             box, metric = expansion(formula, models, terms, counts)
-            excess = metric.over - metric.under * (over / under)
+            excess = metric.excess(over / under)
             squares, cross, top, depth, left = box.test(excess)
         wholes = terms @ box.whole[0]
         values = slopes @ [1, -over / under] * (law @ wholes)
         shift = -(counts @ values) / box.total
         centred = values + shift * wholes
+        assert excess.observed == pytest.approx(
+            metric.under.observed * (metric.observed - over / under)
+        )
         assert metric.truth.low < over / under < metric.truth.high
         assert -excess.observed <= shift + left + 1e-6
         assert counts @ centred**2 <= squares
         assert -counts @ (centred * wholes) <= cross + 1e-3
         assert -depth - 1e-5 <= centred.min() < centred.max() <= top + 1e-5
+
+
+def test_the_classes_drifts_may_be_as_large_as_the_test_of_their_signs_allows():
+    """Every other class is more common than it looks, and each F1 is at the far end of its box."""
+    terms, counts = kinds_of_row("classes", 1, 10), (10 + 9900 * np.eye(10)).ravel()
+    with np.errstate(all="ignore"):
+        box, _ = expansion(FORMULAS["macro-f1"], 1, terms, counts)
+    (family,), signs = box.families, np.resize([1, -1], 10)
+    shares = terms[:, 1:11] + (terms[:, 12:22] + terms[:, 23:33]) / 2
+
+    def stands(drift):
+        true = (1 + signs * drift) / 10
+        values = (shares - true) @ (signs / np.sqrt(true))
+        chance = log_tail(np.append(values, values.max()), np.append(counts, 1.0))
+        return chance > np.log(0.05 * 0.15 / 8 / 2**10)
+
+    drift = max(filter(stands, np.linspace(0.01, 0.02, 101)))
+    reached = family.error.size @ (drift / (1 + signs * drift))
+    assert reached < family.most < 1.1 * reached < 0.6 * family.error.size @ family.drift.size

@@ -6,7 +6,7 @@ for each rate that enters twice. docs/proofs.md derives each formula.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import copysign, inf
 from typing import Literal, Self, TypeAlias
@@ -66,11 +66,14 @@ class Formula:
         low, high = map(self.shrunk, self.limits(models))
         return low, high
 
-    def slots(self, models: int, width: int) -> list[Ints]:
-        """The places of the terms that add up to at most the weight."""
+    def layouts(self, models: int, width: int) -> list[list[Ints]]:
+        """Ways to part the terms' places, so that each part adds up to at most the weight."""
         places = 1 + np.arange(models * width).reshape(models, width)
         cut = {"share": width, "classes": 2 * width // 3}.get(self.terms, 1)
-        return [*places[:, :cut], *places[:, cut:]]
+        layouts = [[*places[:, :cut], *places[:, cut:]]]
+        if self.terms == "squares":  # No error exceeds the greater of y and 1 - y.
+            layouts.append([*places[:, ::2], *places[:, 1::2]])
+        return layouts
 
 
 def _ratio(miss: float, box: Box, models: Models) -> Quotient:
@@ -179,7 +182,9 @@ def _mcc(table: _Table) -> Quotient:
     Their geometric mean is the spread times ``shrink``, or the spread less ``sag``.
     """
     box, share, lean, most = table.box, table.share(), table.lean(), 2 * table.classes.largest
-    spread = box.narrowed(1 - table.total(share * share + lean * lean, 0, most))
+    unlike = 1 - table.total(share * share, 0, most / 2)
+    leans = table.total(lean * lean, 0, most / 2)
+    spread = box.narrowed(unlike - leans)
     skew = table.total(share * lean * 2, -most, most)
     tilt = box.narrowed(skew.divided(spread))
     shrink = (1 - tilt * tilt).root()
@@ -188,9 +193,11 @@ def _mcc(table: _Table) -> Quotient:
     sag = spread.times(exactly(1.0) - stretch) + skew.times(tilt.truth * stretch)
     sag = sag.of(spread.observed * (1 - shrink.observed), spread.truth * (1 - shrink).truth, bend)
     under = (spread - sag).of(spread.observed * shrink.observed, spread.truth * shrink.truth)
-    lost = box.rate(table.errors) - table.total(lean * lean * 2, 0, most)
+    errors = box.rate(table.errors)
+    lost = errors - leans * 2
     direct = (exactly(1.0) - lost.truth * spread.truth.inverse()) * stretch
-    return Quotient.of(sag - lost, under, -1.0).within(direct - exactly(1.0))
+    quotient = Quotient.of(sag - lost, under, -1.0).within(direct - exactly(1.0))
+    return replace(quotient, excess=lambda t: sag * (1 + t) + leans * (2 + t) - unlike * t - errors)
 
 
 def _of_tables(formula: Callable[[_Table], Quotient], box: Box, models: Models) -> Quotient:

@@ -206,7 +206,7 @@ def _margins(
     others = members.product(second, second, b, b) + _ROUNDOFF * members.weights[second]
     squares = squares + balances * (balances * others - 2 * members.product(first, second, a, b))
     worst = squares.max(axis=(0, 1))
-    return _reach(top, bottom, np.maximum(worst[:-1], worst[1:]), level)
+    return gamma_shortfall(top, bottom, np.maximum(worst[:-1], worst[1:]), level)
 
 
 def _most_share(
@@ -223,12 +223,12 @@ def _most_share(
         share = np.array([seen, ceiling])
         squares = (1 - share) ** 2 * own + share**2 * other - 2 * share * (1 - share) * mixed
         worst = squares.max(axis=0) + _ROUNDOFF * total
-        reach = _reach(1 - seen, ceiling - least, worst, level)
+        reach = gamma_shortfall(1 - seen, ceiling - least, worst, level)
         ceiling = np.minimum(ceiling, seen + reach / total + _ROUNDOFF)
     return ceiling
 
 
-def _reach(top: Floats, bottom: Floats, squares: Floats, level: float | Floats) -> Floats:
+def gamma_shortfall(top: Floats, bottom: Floats, squares: Floats, level: float | Floats) -> Floats:
     """How far below 0 a sum of terms with the mean 0 falls, but for a chance of ``level``.
 
     No term could be above ``top``. None was below -``bottom``, and their ``squares`` add up to at

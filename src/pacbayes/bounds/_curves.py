@@ -6,9 +6,10 @@ two class sizes. docs/proofs.md has the proofs.
 """
 
 import math
+from bisect import bisect_left
 
 import numpy as np
-from scipy.special import betainc, gammaln, log_ndtr, ndtr, ndtri
+from scipy.special import betainc, gammaln, log_ndtr, ndtr, ndtri, xlogy
 
 from pacbayes._numerics import Floats, Ints, Side
 from pacbayes._numerics.rounding import TAIL_MARGIN, least_accepted
@@ -18,6 +19,7 @@ from pacbayes.bounds._proportions import upper_limit
 
 _ROUNDOFF = 1e-9
 _RANKS = 512  # Of the negatives, at which a curve is kept.
+_MOST_BINS = 4096  # Of the positives, for average precision.
 _STRIDES = 16  # Across the ranks. The lower bound on KS spends most of delta on the first nine.
 _LARGEST_RADIUS = 38.0  # Of two normal scores. A float holds no smaller tail.
 _COUNT_SHARE = 0.02  # Of delta, for a limit on the positives' share of the rows.
@@ -25,7 +27,7 @@ _MEAN_FARE, _RANK_FARE = 0.2, 0.35  # Shares of the budget. All positives have t
 _SCORES = np.concatenate([np.arange(96) / 32, 3 * 1.125 ** np.arange(32)])  # Steps of a normal one.
 _LIKELY = 40  # The step at which a pole is chosen.
 _POLES = 1 + 2.0 ** np.arange(-10, 20, 0.25)
-_PRICES = 2.0 ** np.arange(-18, 1, 0.5)
+_PRICES = 2.0 ** np.arange(-18, 1, 0.125)
 
 
 def positives_above(positives: Floats, negatives: Floats, ranks: Ints) -> Ints:
@@ -81,9 +83,9 @@ def recall_bound(above: Ints, m: int, n: int, rate: float, side: Side, delta: fl
     )
 
 
-def ranks_across(n: int) -> Ints:
+def ranks_across(n: int, count: int = _RANKS) -> Ints:
     """Ranks from 0 to n + 1, about equally many standard errors apart."""
-    steps = [(n + 1) * i * i * (3 * _RANKS - 2 * i) // _RANKS**3 for i in range(_RANKS + 1)]
+    steps = [(n + 1) * i * i * (3 * count - 2 * i) // count**3 for i in range(count + 1)]
     return np.unique(steps)
 
 
@@ -123,7 +125,8 @@ def precision_bins(
     """
     hits, alarms = (len(s) - np.searchsorted(s, positives)[::-1] for s in (positives, negatives))
     counted, others = (hits - 1, alarms) if side == "upper" else (alarms, hits - 1)
-    cuts = ranks_across(len(hits) - 1)  # A tie that lies across one gets a bin of its own.
+    count = min(max(16 * math.isqrt(len(hits)), _RANKS), _MOST_BINS)  # They narrow with the margin.
+    cuts = ranks_across(len(hits) - 1, count)  # A tie that lies across one gets a bin of its own.
     edges = np.union1d(np.searchsorted(hits, hits[cuts[:-1]]), hits[cuts[1:] - 1])
     observed = float(np.mean(hits / (hits + alarms)))
     return observed, np.diff(edges), counted[edges[1:] - 1], others[edges[:-1]]
@@ -140,7 +143,7 @@ def precision_bound(counts: Floats, counted: Floats, others: Floats, n: int, del
     >>> scores = np.arange(1000.0)
     >>> observed, *bins = precision_bins(scores + 500, scores, "lower")
     >>> round(observed, 3), round(1 - precision_bound(*bins, 2000, 0.05), 3)
-    (0.887, 0.838)
+    (0.887, 0.84)
     """
     m, z = float(counts.sum()), max(-float(ndtri(delta)) - 0.5, 0.0) + _SCORES
     most_positives = n * float(upper_limit(m, n, -float(ndtri(delta * _COUNT_SHARE))))
@@ -157,7 +160,7 @@ def precision_bound(counts: Floats, counted: Floats, others: Floats, n: int, del
 
     counted, others = counted[:, None], others[:, None]
     rates = np.clip(upper_limit(counted - 1, np.maximum(counted + others, 1), z), 1e-99, 1 - 1e-15)
-    costs = fares[:, None] * cost(_log_mid_p(counted, others, rates))
+    costs = fares[:, None] * cost(_mean_log_p(counted, others, rates))
     mean_costs = _MEAN_FARE * cost(log_ndtr(-z[:-1]))  # The last score alone is over the budget.
 
     def reweighted(pole: Floats, logs: Floats) -> Floats:
@@ -167,20 +170,28 @@ def precision_bound(counts: Floats, counted: Floats, others: Floats, n: int, del
     guess = counts @ np.log1p(-rates[:, _LIKELY, None] / _POLES) - z[_LIKELY] ** 2 / 2
     pole = _POLES[np.argmin(reweighted(_POLES, guess))]
     logs = np.log1p(-np.column_stack([rates, np.ones(len(counts))]) / pole)
-    least = max(
-        counts @ (logs + price * costs).min(axis=1)
-        + (price * (mean_costs - budget) - z * z / 2).min()
-        for price in _PRICES * m / pole
-    )
-    return min(float(reweighted(pole, least)) + _ROUNDOFF, 1.0)
+
+    def least(step: int) -> float:
+        price = _PRICES[step] * m / pole
+        peers = counts @ (logs + price * costs).min(axis=1)
+        return float(peers + (price * (mean_costs - budget) - z * z / 2).min())
+
+    # That is concave in the price, so the best is the first after which it falls.
+    best = bisect_left(range(len(_PRICES) - 1), True, key=lambda at: least(at + 1) < least(at))
+    return min(float(reweighted(pole, np.array(least(best)))) + _ROUNDOFF, 1.0)
 
 
-def _log_mid_p(events: Floats, others: Floats, rate: Floats) -> Floats:
-    """A bound on ln(P(fewer events) + P(as many)/2), at a rate no lower than the observed one.
+def _mean_log_p(events: Floats, others: Floats, rate: Floats) -> Floats:
+    """A bound on the mean of ln(P(fewer events) + U P(as many)), over a uniform U.
 
-    The chances of fewer and fewer events fall at least as fast as a geometric series.
+    At a rate no lower than the observed one, the chances of fewer and fewer events fall ever
+    faster. So a geometric series overstates all but the first few.
     """
+    odds = (1 - rate) / rate
+    ratios = (np.maximum(events - j, 0) / (others + 1 + j) * odds for j in range(8, -1, -1))
+    fewer = 1 / (1 - next(ratios)) - 1  # As a multiple of the chance of as many.
+    for ratio in ratios:
+        fewer = ratio * (1 + fewer)
     ways = gammaln(events + others + 1) - gammaln(events + 1) - gammaln(others + 1)
-    ratio = events * (1 - rate) / ((others + 1) * rate)
-    series = 1 / (1 - ratio) - 0.5
-    return np.asarray(ways + events * np.log(rate) + others * np.log1p(-rate) + np.log(series))
+    log_chance = ways + events * np.log(rate) + others * np.log1p(-rate)
+    return np.asarray(log_chance + (1 + fewer) * np.log1p(fewer) - xlogy(fewer, fewer) - 1)

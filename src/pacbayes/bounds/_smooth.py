@@ -11,17 +11,18 @@ width counts only in the second order. The proof is in docs/proofs.md.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammainccinv, lambertw, ndtri
+from scipy.special import lambertw, ndtri
 
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._numerics.kl import kl_inverse_lower, kl_inverse_upper
+from pacbayes.bounds._contrast import gamma_shortfall
 from pacbayes.bounds._spans import Jet, Span, exactly
 
 Forms: TypeAlias = Any  # A row for each form and a column for each term. Wide ones are sparse.
@@ -30,6 +31,7 @@ SHARE: Corners = ((0, 1), (1, 1))
 _ONE_OF_TWO: Corners = ((0, 0.5), (1, 0.5), (1, 1))
 
 _TEST, _BOXES, _LISTS = 0.84, 0.15, 0.01  # The shares of delta.
+_POOLED = 0.25  # Of the level of the classes' denominators, for a limit on them together.
 _LIST_EVENTS = 8  # Four for each of two models.
 _MOST_RATES = 600  # The test's work grows with their square. Past this, the box alone is used.
 MOST_DENSE = 200  # Terms.
@@ -43,15 +45,15 @@ _ROUNDOFF = 1e-11  # Of a sum, relative to the sum of its terms' sizes.
 class Sums:
     """The ``totals`` of n observations' terms, and those of the terms' ``products`` in pairs.
 
-    The weight lies in [0, 1]. The terms of each of the ``slots`` add up to at most the weight, and
-    every other term is in one slot. The first ``listed`` classes count in a mean over classes, even
-    if these observations lack them.
+    The weight lies in [0, 1]. Each of the ``layouts`` puts every other term in one slot, and a
+    slot's terms add up to at most the weight. The first ``listed`` classes count in a mean over
+    classes, even if these observations lack them.
     """
 
     n: int
     totals: Floats
     products: Forms
-    slots: Sequence[Ints]
+    layouts: Sequence[Sequence[Ints]]
     listed: int = 0
 
     @cached_property
@@ -66,8 +68,8 @@ class Sums:
 
     def greatest(self, coefficients: Floats) -> float:
         """The most that any observation could give a form with these coefficients, or else 0."""
-        slots = sum(coefficients[slot].max(initial=0.0) for slot in self.slots)
-        return float(np.maximum(coefficients[0] + slots, 0.0))
+        sums = [sum(coefficients[at].max(initial=0.0) for at in slots) for slots in self.layouts]
+        return float(np.maximum(coefficients[0] + np.min(sums), 0.0))
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,10 @@ class Classes:
     """What is known of the classes that a model's rows show, and of those that they do not.
 
     A class is *common* if a sample would hardly lack it, and those that are ``sure`` are. A common
-    class's share is at least ``least``. Each class's share is at most its ``most``, and is its part
-    of any box's level, which is at least its ``parts``. The unseen classes' shares add up to at
-    most ``unseen``, and none is above ``largest``.
+    class's share is at least ``least``. Each class's share is at most its ``most``. Half of any
+    box's level goes by the shares, and half to the common classes alike, so that each has at least
+    its ``parts``. The unseen classes' shares add up to at most ``unseen``, and none is above
+    ``largest``.
     """
 
     parts: Floats
@@ -95,7 +98,7 @@ class _Family:
     A slope times ``scale`` is a rate's coefficient in the test, and ``drift`` is the scale times
     the denominator's observed share of the whole, less 1. ``centred`` has the numerators less the
     observed rates times the denominators, and ``uneven`` likewise the denominators against the
-    whole, if they differ from it.
+    whole, if they differ from it. The sizes of drift times error add up to at most ``most``.
     """
 
     error: Span
@@ -103,6 +106,7 @@ class _Family:
     drift: Span
     centred: Forms
     uneven: Forms | None
+    most: float
 
 
 class Box:
@@ -138,7 +142,8 @@ class Box:
         unseen = kl_inverse_upper(doubtful, -math.log(level) / self.total)
         most = kl_inverse_upper(np.minimum(totals / self.total, 1.0), rare / self.total)
         least = (rare + math.log(self.delta)) / n  # Free of delta, so a smaller one only widens.
-        return Classes(expected / n, most, sure, least, unseen, min(unseen, rare / self.total))
+        parts = (expected / n + sure / len(sure)) / 2
+        return Classes(parts, most, sure, least, unseen, min(unseen, rare / self.total))
 
     def rate(
         self,
@@ -159,15 +164,17 @@ class Box:
         observed, truth, centred = self._boxed(numerators, under, corners, levels)
         seen, share, uneven = np.ones(len(observed)), exactly(np.ones(len(observed))), None
         if denominators is not None:
-            parts = _ONE_OF_TWO if classes is None else SHARE
-            seen, share, uneven = self._boxed(denominators, wholes, parts, levels)
+            parts, kept = (_ONE_OF_TWO, 1.0) if classes is None else (SHARE, 1 - _POOLED)
+            seen, share, uneven = self._boxed(denominators, wholes, parts, kept * levels)
         elif classes is not None:
             truth = truth.within(-classes.most, classes.most)
         scale = share.inverse()
         if classes is not None:  # The test leaves out the classes that are not common.
             scale = Span(scale.low * classes.sure, np.minimum(scale.high, 1 / classes.least))
-        drift = scale * exactly(seen) - exactly(1.0)
-        self.families.append(_Family(exactly(observed) - truth, scale, drift, centred, uneven))
+        error, drift = exactly(observed) - truth, scale * exactly(seen) - exactly(1.0)
+        pooled = classes is not None and denominators is not None
+        most = self._pooled(seen, scale, error.size, drift.size) if pooled else math.inf
+        self.families.append(_Family(error, scale, drift, centred, uneven, most))
         jet = Jet(observed, truth, {len(self.families) - 1: exactly(np.ones(len(observed)))})
         return jet.total() if classes is None else jet
 
@@ -186,7 +193,8 @@ class Box:
         left, coefficients = -jet.rest, []
         for at, family in enumerate(self.families):
             slope = jet.slopes.get(at, exactly(np.zeros_like(family.error.low)))
-            left += (slope * (family.drift * family.error)).total()
+            most = slope.size.max() * family.most
+            left += (slope * (family.drift * family.error)).total().within(-most, most)
             coefficients.append(scaled := slope * family.scale)
             coefficients += [] if family.uneven is None else [scaled * family.error]
         middle = np.concatenate([span.middle for span in coefficients])
@@ -205,6 +213,19 @@ class Box:
         squares, cross, top, depth, left = np.max(tests, axis=0)
         wholes = self.sums.paired(self.whole, self.whole)[0]
         return _reach(self.total, (squares, cross, wholes), top, depth, level) + left
+
+    def _pooled(self, shares: Floats, scale: Span, errors: Floats, drifts: Floats) -> Any:
+        """A limit on the sum of the classes' errors times their drifts, in size.
+
+        The drifts are hardly all at their ends. One test for each pattern of signs limits their
+        sum, each times the root of its true share. Any price on that sum gives a limit.
+        """
+        total, top = self.total, 2 * np.sqrt(scale.high.max())
+        level = 2 * _POOLED * self.level * 0.5 ** len(shares)
+        budget = _reach(total, (total * shares @ scale.high, 0.0, total), top, top, level)
+        costs = (scale.low > 0) / np.sqrt(scale.high)
+        prices = np.quantile(errors * np.sqrt(scale.high), np.linspace(0, 1, 33))
+        return np.min(prices * budget + np.maximum(errors - prices[:, None] * costs, 0.0) @ drifts)
 
     def _basis(self) -> tuple[Floats, Floats, Floats]:
         """The families' forms, their products in pairs, and their products with the whole."""
@@ -246,42 +267,35 @@ def _reach(total: Any, sums: tuple[Any, Any, Any], top: Any, depth: Any, level: 
     up to ``total``. ``sums`` are upper limits on those of u², -u d and d². Values that are at most
     M and at least -m pass only if
 
-        -sum v  <=  m + M (1 + z²/3 + z³/36) + z sqrt(M² + sum v²),
+        -sum v  <=  m + M (1 + z²/3 + z³/36) + z sqrt(M² + sum v² - m²),
 
-    with z the normal quantile of the level. That is a quadratic in x. Its root limits the sum of
-    the v², from which `_shortfall` may get a better limit.
+    with z the normal quantile of the level. Without -m² that is a quadratic in x, whose root limits
+    the sum of the v². That goes into the whole inequality, and into the gamma tail, which is better
+    where an unseen value dwarfs the rest.
     """
     squares, cross, unders = sums
     z = -ndtri(level) * (1 + _ROUNDOFF)
-    fixed, rest = depth + top * (1 + z**2 / 3 + z**3 / 36), total - 1  # As m <= depth + x.
+    unseen = top * (1 + z**2 / 3 + z**3 / 36)
+    fixed, rest = depth + unseen, total - 1  # As m <= depth + x.
     a, b = rest**2 - z**2 * unders, rest * fixed + z**2 * cross
     c = fixed**2 - z**2 * (squares + top**2)
     root = (b + np.sqrt(np.maximum(b * b - a * c, 0.0))) / a
     x = np.where((rest > 0) & (a > 1e-3 * rest**2), np.maximum(root, fixed / rest), np.inf)
-    squares = squares + np.maximum(x * (2 * cross + x * unders), 0.0)
-    return np.fmin(x, _shortfall(squares, top, depth + x, level) / total)
-
-
-def _shortfall(squares: Any, top: Any, depth: Any, level: Any) -> Any:
-    """The most by which values that pass the test can add up to less than 0.
-
-    It is the better of two limits on the test's p-value: a normal tail, in which the least value
-    leaves the squares, and a gamma tail, which is better where an unseen value dwarfs the rest.
-    """
-    z, spread = -ndtri(level), top**2 + squares
-    least = np.minimum(depth, np.sqrt(spread / (1 + z**2)))
-    normal = least + top * (1 + z**2 / 3 + z**3 / 36) + z * np.sqrt(spread - least**2)
-    size = np.maximum(top, depth)
-    shape = 1 + squares / size**2
-    gamma = np.maximum(gammainccinv(shape, level) * (1 + _ROUNDOFF) - shape, 1 + np.sqrt(shape + 1))
-    return np.fmin(normal, size * (1 + gamma)) * (1 + _ROUNDOFF)
+    squares, depth = squares + np.maximum(x * (2 * cross + x * unders), 0.0), depth + x
+    least = np.minimum(depth, np.sqrt((top**2 + squares) / (1 + z**2)))  # The worst m.
+    normal = least + unseen + z * np.sqrt(top**2 + squares - least**2)
+    return np.fmin(x, np.fmin(normal, gamma_shortfall(top, depth, squares, level)) / total)
 
 
 @dataclass(frozen=True)
 class Quotient:
-    """A metric as ``over`` / ``under``, which is not negative, and its ``truth``'s interval."""
+    """A metric as a number over ``under``, which is not negative, and its ``truth``'s interval.
 
-    over: Jet
+    ``excess`` takes t to that number less t times ``under``. It is tighter if their common parts
+    cancel before they become intervals.
+    """
+
+    excess: Callable[[float], Jet]
     under: Jet
     observed: float
     truth: Span
@@ -291,20 +305,20 @@ class Quotient:
         """``undefined`` is what the sample is said to show where it gives 0/0."""
         under = Jet(1.0, exactly(1.0)) if under is None else under
         observed = over.observed / under.observed if under.observed > _TINY else undefined
-        return cls(over, under, observed, over.truth * under.truth.inverse())
+        return cls(lambda t: over - under * t, under, observed, over.truth * under.truth.inverse())
 
     def within(self, known: Span) -> Self:
         return replace(self, truth=self.truth.within(known.low, known.high))
 
     def __neg__(self) -> "Quotient":
-        return Quotient(-self.over, self.under, -self.observed, -self.truth)
+        return Quotient(lambda t: -self.excess(-t), self.under, -self.observed, -self.truth)
 
     def as_jet(self, box: Box) -> Jet:
         """The metric, within limits of its own. Those take one of the box's families."""
         box.left -= 1
         low, high = (_limit(box, side, math.inf, box.level, 1) for side in (-self, self))
-        jet = self.over.divided(self.under, Span(-low, high))
-        return replace(jet, observed=self.observed)
+        seen, truth = self.observed, Span(-low, high)
+        return self.excess(seen).divided(self.under, truth - exactly(seen)).of(seen, truth)
 
 
 def smooth_bound(box: Box, metric: Quotient, most: float) -> float:
@@ -321,12 +335,12 @@ def smooth_bound(box: Box, metric: Quotient, most: float) -> float:
 
 def _limit(box: Box, metric: Quotient, most: float, level: float, rounds: int) -> Any:
     """Each round tests all values from the observed one up to the limit so far."""
-    over, under, observed = metric.over, metric.under, metric.observed
+    excess, under, observed = metric.excess, metric.under, metric.observed
     limit = np.fmin(metric.truth.high, most)
     if not (box.narrows and under.observed > _TINY):
         return limit
-    first = box.test(over - under * observed)
+    first = box.test(excess(observed))
     for _ in range(rounds if under.slopes else 1):
-        tests = [first, box.test(over - under * limit)] if under.slopes else [first]
+        tests = [first, box.test(excess(limit))] if under.slopes else [first]
         limit = np.fmin(limit, observed + np.maximum(box.reach(tests, level), 0.0) / under.observed)
     return limit

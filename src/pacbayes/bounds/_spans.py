@@ -26,6 +26,11 @@ class Span:
     def radius(self) -> Any:
         return (self.high - self.low) / 2
 
+    @property
+    def size(self) -> Any:
+        """The greatest absolute value."""
+        return np.maximum(-self.low, self.high)
+
     def __add__(self, other: "Span") -> "Span":
         return Span(self.low + other.low, self.high + other.high)
 

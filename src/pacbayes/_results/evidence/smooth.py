@@ -122,17 +122,17 @@ class SmoothEvidence(Evidence):
         halves = np.where(pairs[0] == pairs[1], products / 2, products)
         upper = sparse.coo_array((halves, tuple(pairs)), shape=(size, size))
         upper = upper.tocsr() if size > MOST_DENSE else upper.toarray()
-        square, slots = upper + upper.T, formula.slots(self.models, width)
+        square, layouts = upper + upper.T, formula.layouts(self.models, width)
         sizes, slack = np.sqrt(square.diagonal()), 1 + _TOLERANCE
         if not (
             (pairs[0] <= pairs[1]).all()
             and (totals <= math.sqrt(n) * sizes * slack + 1e-150).all()
             and (products <= sizes[pairs].prod(axis=0) * slack + 1e-150).all()
             and (sizes**2 <= totals * slack).all()
-            and all(totals[slot].sum() <= totals[0] * slack for slot in slots)
+            and all(totals[slot].sum() <= totals[0] * slack for slots in layouts for slot in slots)
         ):
             raise InputError("Its sums cannot come from one table.")
-        return Sums(self.n, totals, square, slots, self.listed)
+        return Sums(self.n, totals, square, layouts, self.listed)
 
     def _cells(self) -> tuple[Floats, Bools]:
         """How many rows are hits, misses or neither for each model; and which pairs can occur."""

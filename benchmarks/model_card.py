@@ -58,14 +58,14 @@ def intervals(rng: np.random.Generator) -> Job:
 
 
 def margins(job: Job, name: str, resampled: Any, **options: Any) -> str:
-    """The lower and the upper margin, each from a requirement of its own, over the bootstrap's."""
+    """The lower and the upper margin, each from a gate of its own, over the bootstrap's."""
     observed, *others = resampled
     tests = [f"{name}>={observed - 1e-6:.9f}", f"{name}<={observed + 1e-6:.9f}"]
     try:
-        audit = pb.audit(job.truth, job.new, require=tests, **job.options, **options)
+        gates = [pb.audit(job.truth, job.new, require=t, **job.options, **options) for t in tests]
     except pb.InputError:
         return ""
-    ours = np.array([test.bound for test in audit.requirements]) - observed
+    ours = np.array([gate.requirements[0].bound for gate in gates]) - observed
     # Half the central 90%, as a resample's own skew and bias would flatter one side.
     theirs = np.ptp(np.quantile(others, [0.05, 0.95])) / 2
     return ", ".join(f"{ratio:.2f}" for ratio in np.abs(ours) / theirs)

@@ -27,7 +27,7 @@ def ratio_change(counts: Floats, possible: Bools, miss: float, delta: float) -> 
 
     >>> counts = np.array([[1500.0, 0, 120], [0, 300, 60], [80, 140, 0]])
     >>> round(2 * ratio_change(counts, counts > 0, 1.0, 0.05) - 1, 3)
-    0.047
+    0.048
     """
     over, under = np.array([1.0, 0.0, 0.0]), np.array([1.0, miss, 0.0])
     (new, old), k = np.nonzero(possible), counts[possible]

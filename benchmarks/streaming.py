@@ -1,4 +1,4 @@
-"""`pacbayes certify` on 1e8 rows, beside Polars' streamed mean: python -m benchmarks.streaming.
+"""`pacbayes certify` on 1e8 rows, beside Polars' mean: python -m benchmarks.streaming.
 
 It needs Linux, for the peak memory, and 3 GB of temporary disk space.
 """
@@ -21,7 +21,11 @@ import sys
 from pacbayes._cli.main import run
 assert run(["certify", sys.argv[1], "--loss-column", "loss", "--range", "0", "1"]) == 0
 """
-_POLARS = """
+_WHOLE = """
+import sys, polars as pl
+(pl.read_csv if sys.argv[1].endswith("csv") else pl.read_parquet)(sys.argv[1]).mean()
+"""
+_STREAMED = """
 import sys, polars as pl
 scan = pl.scan_csv if sys.argv[1].endswith("csv") else pl.scan_parquet
 scan(sys.argv[1]).mean().collect(engine="streaming")
@@ -37,18 +41,17 @@ def _measure(code: str, *paths: Path) -> tuple[float, int]:
 
 
 def main() -> None:
-    print(
-        "| 1e8 rows | peak memory | Polars' peak memory | time, over Polars' |\n" + "|---" * 4 + "|"
-    )
+    print("| 1e8 rows | peak memory | time over Polars' streamed mean | over its whole read |")
+    print("|---" * 4 + "|")
     with tempfile.TemporaryDirectory() as folder:
         paths = {"CSV": Path(folder, "losses.csv"), "Parquet": Path(folder, "losses.parquet")}
         _measure(_WRITE, *paths.values())
         for kind, path in paths.items():
-            runs = [(_measure(_CERTIFY, path), _measure(_POLARS, path)) for _ in range(3)]
-            (ours, memory), (peer, peers_memory) = map(min, zip(*runs, strict=True))
-            print(
-                f"| {kind} | {memory:,} MB | {peers_memory:,} MB | {ours / peer:.1f} |", flush=True
-            )
+            codes = _CERTIFY, _STREAMED, _WHOLE
+            runs = [[_measure(code, path) for code in codes] for _ in range(3)]
+            (ours, memory), *peers = map(min, zip(*runs, strict=True))
+            ratios = " | ".join(f"{ours / peer:.1f}" for peer, _ in peers)
+            print(f"| {kind} | {memory:,} MB | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

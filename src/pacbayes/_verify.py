@@ -21,7 +21,8 @@ _UNSIGNED = (
     "and requirements that the issuer chose.",
 )
 _FIGURES = ("population", "clipped", "charged", "dropped", "max_weight", "max_group_size", "where")
-_OF_FOLDERS = ("other-files", "empty-parts")  # Notes on what else a folder held.
+# Notes on what else a folder held, and on thresholds, which a recipe has settled.
+_NOT_REPEATED = ("other-files", "empty-parts", "same-threshold", "default-threshold")
 _LISTS = {
     "warnings": "a warning",
     "checked": "a test",
@@ -187,7 +188,7 @@ def _compare(stored: Result, fresh: Result, found: Findings) -> None:
         found.checked.append("The data support the words of the claim.")
     for name, theirs in fresh._remarks().items():
         ours, given = (
-            {(r.code, r): r for r in rs if r.code not in _OF_FOLDERS}
+            {(r.code, r): r for r in rs if r.code not in _NOT_REPEATED}
             for rs in (stored._remarks()[name], theirs)
         )
         doubts += [f"It lacks {_LISTS[name]}: {r}" for key, r in given.items() if key not in ours]

@@ -1,6 +1,7 @@
 """Ways in which a worse model could pass a gate, each with its right answer."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -244,3 +245,34 @@ def test_columns_of_the_new_file_serve_the_baseline_too(rng):
     given = {"target": "y", "prediction": "p", "loss": "absolute", "range": (0, 1)}
     change = pb.compare(new, saved("old.csv", id=order, p=old[order]), where="kept==true", **given)
     assert change.empirical == pytest.approx(np.mean((abs(p - y) - abs(old - y))[kept]), abs=1e-4)
+
+
+def test_a_shuffled_baseline_with_nothing_to_check_its_order_by(rng):
+    y = 1 * (rng.random(N) < 0.4)
+    new, old = saved(y=y, p=chances(rng, y, 0.3)), chances(rng, y, 0.1)
+    given = {"target": "y", "prediction": "p", "require": "auc-change>=0"}
+    with pytest.raises(InputError, match="do not go together"):
+        pb.audit(new, baseline=saved("old.csv", p=rng.permutation(old)), **given)
+    audit = pb.audit(new, baseline=saved("old.csv", p=old), **given)
+    assert not audit
+    assert "Rows go by position." in audit.provenance.notes
+
+
+def test_the_worst_of_two_columns_is_the_worst_of_each(rng):
+    by = {name: rng.choice(["a", "b"], N) for name in ("sex", "site")}
+    given = {"scores": rng.random(N) < 0.8, "by": by}
+    (both,) = pb.audit_scores(**given, require="score-worst>=0.7").requirements
+    each = pb.audit_scores(**given, require=[f"score-worst[{name}]>=0.7" for name in by])
+    assert both.bound == min(one.bound for one in each.requirements)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_saved_index_is_no_model(rng, suffix):
+    frame = pd.DataFrame(1 * (rng.random((300, 3)) < 0.7), columns=["a", "b", "c"]).sample(frac=1)
+    getattr(frame, f"to_{suffix}")(path := f"board.{suffix}")
+    assert {model.name for model in pb.leaderboard(path, score_range=(0, 1)).models} == {*"abc"}
+
+
+def test_a_table_of_words_under_an_index_has_its_header(rng):
+    pd.DataFrame(rng.choice(["cat", "dog"], (200, 2)), columns=["y", "p"]).to_csv("words.csv")
+    assert pb.audit("words.csv", target="y", prediction="p", metrics="accuracy").n == 200

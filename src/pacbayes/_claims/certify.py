@@ -72,7 +72,7 @@ def certificate_of(counted: Counted) -> Certificate:
         overall, *tasks = measurements_of(counted)
         certificate = replace(certificate, pair=overall.pair, tasks=tuple(tasks))
         certificate = failing_if(certificate, failing_one_bound(spec, scope.range))
-    return require(certificate, of_one_bound(spec.require, spec.side, scope.range))
+    return require(certificate, of_one_bound(spec.require, spec.side, scope.range, change))
 
 
 def _method(evidence: Any, spec: Spec, *, binary: bool) -> str:

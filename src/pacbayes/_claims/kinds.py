@@ -325,8 +325,9 @@ def checked(spec: Spec) -> Spec:
             )
     if spec.choose_threshold and (spec.threshold is not None or spec.missing == "worst"):
         raise InputError(
-            "A threshold cannot be chosen if one is given, or with missing values that count as "
-            "the worst. Leave out --threshold, or use --missing drop."
+            "A threshold cannot be chosen with missing values as the worst. Use --missing drop."
+            if spec.threshold is None
+            else "A threshold cannot be chosen if one is given. Leave out --threshold."
         )
     unused = [*([] if kind == "scores" else ["threshold", "choose_threshold"])]
     unused += ["positive", "prevalence"] if kind in ("values", "numbers", "own") else []

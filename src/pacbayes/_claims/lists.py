@@ -73,7 +73,9 @@ def sharing_delta(
         columns = frozenset(member.column for member in members if suffix or over_strata)
         alone = any(member.listing for member in members)
         alone |= over_classes and bool(spec.groups or seen_in_many_ways(first.family, spec))
-        lists.add(requirement if alone else (classes, columns))
+        # To require the worst of several columns is to require that of each.
+        for own in [frozenset([name]) for name in columns] if suffix == "-worst" else [columns]:
+            lists.add((requirement if alone else classes, own))
         reached.append(members)
         shifts |= over_classes or over_strata or bool(suffix and spec.min_rows)
 

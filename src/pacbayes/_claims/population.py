@@ -32,7 +32,7 @@ def checked_subject(spec: Spec, subject: Subject) -> Subject:
         raise InputError(
             "--population counts all the questions, and it is unknown how many of them --where or "
             "--missing drop would keep. Use --missing worst, or save only the rows that you mean, "
-            "and give the number of all such questions."
+            "such as one task's log, and give the number of all such questions."
         )
     return replace(subject, pooled=False, tasks=None)
 

@@ -75,9 +75,13 @@ def failing_one_bound(spec: Spec, ends: tuple[float, float]) -> list[Requirement
     return tests
 
 
-def of_one_bound(texts: Sequence[str], side: Side, ends: tuple[float, float]) -> list[float]:
+def of_one_bound(
+    texts: Sequence[str], side: Side, ends: tuple[float, float], paired: bool = False
+) -> list[float]:
     """The limits on a certificate's bound, whose quantity lies between the ``ends``."""
-    limits = [_number(text) for text in texts]
+    name, sign = ("score", ">=") if side == "lower" else ("loss", "<=")
+    start = name + "-change" * paired + sign
+    limits = [_number(text.replace(" ", "").removeprefix(start)) for text in texts]
     for text, limit in zip(texts, limits, strict=True):
         if not math.isfinite(limit):
             raise InputError(
@@ -208,5 +212,6 @@ def _subgroup(one: Requirement, family: Sequence[Measurement]) -> str:
         raise needs_subgroups(str(one))
     if (subgroup := subgroup_among(family, one.subgroup)) is None:
         close = get_close_matches(one.subgroup or "", known, n=5, cutoff=0)
-        raise InputError(f"{one} names no single subgroup. The nearest are: {', '.join(close)}.")
+        hint = " If NA is a label, pass --na-is-label." * (one.subgroup == "NA")
+        raise InputError(f"{one} names no single subgroup. Nearest: {', '.join(close)}.{hint}")
     return subgroup

@@ -104,7 +104,7 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
     if spec.job == "audit":
         remarks += requirements.notes_on(requirements.of_audit(spec), spec.by)
     else:
-        requirements.of_one_bound(spec.require, spec.side, measures[0].range)
+        requirements.of_one_bound(spec.require, spec.side, measures[0].range, spec.is_paired)
         requirements.failing_one_bound(spec, measures[0].range)
     # A comparison over several tasks shows each, apart from its claims and at no cost to those.
     if subject.tasks and not (spec.by or spec.target) and spec.strata in (None, subject.tasks):
@@ -122,7 +122,10 @@ def check_measures(spec: Spec, measures: Sequence[Measure]) -> None:
         metric, name = measure.metric, measure.family or "A mean"
         by_row = replace(metric, transform="none").pairs_by_row and metric.summary == "mean"
         if measure.contrast == "wins" and not (by_row and metric.better):
-            raise InputError(f"{name} needs a mean that says of each row which model is better.")
+            raise InputError(
+                f"{name} needs a mean that says of each row which model is better, as mae-wins and "
+                "accuracy-wins have. Or ask for its change."
+            )
         method_for(kind_of(metric, measure.contrast), name, spec)
         if not has_worst(metric, measure.contrast, spec):
             raise InputError(

@@ -186,7 +186,8 @@ def method_for(kind: str, name: str, spec: Spec) -> str:
     """The method for a kind of claim under the spec's design. If there is none, it is refused."""
     method = SUPPORTED[kind, design := design_of(spec)]
     if isinstance(method, Unsupported):
-        raise InputError(f"{name} has no bound for {DESIGNS[design]}. {method}")
+        where = "" if design == "rows" else f" for {DESIGNS[design]}"
+        raise InputError(f"{name} has no bound{where}. {method}")
     return method
 
 

@@ -48,6 +48,11 @@ def joined(
     spec = replace(spec, target=target, predictions=predictions)
     key, ids = _matched(list(tables.values()), spec, remarks)
     if "baseline" in tables:
+        if lacking := {*map(fold, predictions)} - {*map(fold, tables["baseline"].names)}:
+            raise InputError(
+                f"The baseline's file has no column {min(lacking)!r}. Give its predictions the "
+                f"same name as the model's. Its columns are: {listing(tables['baseline'].names)}."
+            )
         aliases = {name + OF_BASELINE: tables["baseline"].resolve(name) for name in predictions}
         columns["baseline"] |= aliases
         spec = replace(spec, baseline_columns=tuple(aliases))
@@ -58,6 +63,7 @@ def joined(
     spec = resolved(replace(spec, target=alias, on=key), table)
     for (role, short), (_, other) in permutations(pieces.items(), 2):
         remarks += _unmatched(table, short, other, role, spec)
+    remarks.append(Remark("paired", f"Rows go by {' and '.join(map(repr, key)) or 'position'}."))
     subject = replace(subject_of(spec), folders=() if key else layout.by_side(sides))
     if "baseline" in tables:
         predictor = f"{subject.predictor} in {names[0]!r}"

@@ -32,7 +32,9 @@ _LOSS = re.compile(
     r"(?<![a-z])((log)?loss|err(ors?)?(rate)?|wer|cer|cost|latency|mae|mape|r?mse|nll|brier"
     r"|perplexity|ppl|toxicity|hallucinat[a-z]+|regret)(?![a-z])|^rank$"
 )
-_NO_SCORE = re.compile(r"(unnamed|column)?:?\d*|index|row|task|attempt|epoch|seed|trial|run|turn")
+_NO_SCORE = re.compile(
+    r"(unnamed|column|indexlevel)?:?\d*|index|row|task|attempt|epoch|seed|trial|run|turn"
+)
 _MOST_TASKS = 100
 _LONG = 16  # Characters. An id as long as this does not start again in each task.
 
@@ -159,7 +161,7 @@ def questions_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remar
     for name in filter(None, [spec.target, *ids] if len(models.names) > 1 else []):
         if (row := odd_one(table.coded(name).codes, questions)) is not None:
             raise InputError(
-                f"{table.cell(row, name)}: another row of this question has another {name!r}. "
+                f"{table.cell(row, name)}: the row that it is paired with has another {name!r}. "
                 f"{PAIR_THEM}"
             )
     return questions
@@ -344,7 +346,8 @@ def refuse_losses(names: Sequence[str]) -> None:
 
 
 def _may_be_scores(table: Columns, name: str) -> bool:
-    counter = _NO_SCORE.fullmatch(fold(name)) and not re.fullmatch(r"(column )?\d+", name)
+    numbered = all(re.fullmatch(r"column \d+", other) for other in table.names)  # It has no header.
+    counter = _NO_SCORE.fullmatch(fold(name)) and not (numbered or name.isdigit())
     return not (counter or is_id_like(name) or names_questions(name)) and _holds_numbers(
         table, name
     )

@@ -4,6 +4,7 @@ A wrong pairing makes a baseline's predictions look like guesses, and so lets an
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from pacbayes._load.source import Columns
 from pacbayes._numerics import Floats, Ints
 from pacbayes._remarks import Remark, Sign
 
-PAIR_THEM = "Give each model the same rows in the same order, or pair them with --on COL."
+PAIR_THEM = (
+    "Give each model the same rows in the same order, or pair them with --on COL: a column's name "
+    "or number, alike in each file. Repeat it if a row takes two columns to name."
+)
 _MOST_COLUMNS = 100
 _FEW_ROWS, _FEW_VALUES = 20, 5  # With fewer, two columns may hold the same values by chance.
 
@@ -25,8 +29,8 @@ def positions(table: Columns, spec: Spec, models: Labels, remarks: list[Remark])
     if len(sizes := dict.fromkeys(f"{len(rows):,}" for rows in members)) > 1:
         raise InputError(f"The models have {' and '.join(sizes)} rows. {PAIR_THEM}")
     places = np.array(members)
-    causes = [*_sorted(table, spec, places), *_shuffled(table, places)] if len(places) > 1 else []
-    for cause in causes[:1]:
+    causes = chain(_shuffled(table, places), _by_values(table, spec, places))
+    if len(places) > 1 and (cause := next(causes, None)):
         text = f"{cause}, and no id pairs them. {PAIR_THEM}"
         remarks.append(Sign("sorted-apart", text, "rows at one position are one question"))
     questions = np.empty(len(table), dtype=np.int64)
@@ -34,11 +38,14 @@ def positions(table: Columns, spec: Spec, models: Labels, remarks: list[Remark])
     return questions
 
 
-def _sorted(table: Columns, spec: Spec, places: Ints) -> Iterator[str]:
+def _by_values(table: Columns, spec: Spec, places: Ints) -> Iterator[str]:
     """Whether the models' rows were sorted by their own values, within each true class.
 
-    One sorted model is no sign, unless the other's file lacks the target that would show it.
+    If the baseline's file lacks the target, which would show another order, one sorted model is a
+    sign. So are predictions that do not go together.
     """
+    from scipy.stats import rankdata
+
     column = spec.value_columns[0]
     try:
         values = table.numbers(column)[places]
@@ -50,6 +57,10 @@ def _sorted(table: Columns, spec: Spec, places: Ints) -> Iterator[str]:
     order, enough = np.argsort(truths[0], kind="stable"), 1 if (truths[1] < 0).all() else 2
     if sum(_looks_sorted(own[order], truths[0][order]) for own in values) >= enough:
         yield f"The models' rows are {'each ' * (enough - 1)}sorted by {column!r}"
+    ranks = rankdata(np.nan_to_num(values[:2]), axis=1)
+    unchecked = enough == 1 and len(order) >= _FEW_ROWS and np.ptp(ranks, axis=1).all()
+    if unchecked and abs(np.corrcoef(ranks)[0, 1]) < min(3 / np.sqrt(len(order)), 0.5):
+        yield "The two models' predictions do not go together, as if one file was shuffled"
 
 
 def _looks_sorted(values: Floats, classes: Ints) -> bool:

@@ -243,8 +243,9 @@ def nothing_selected(conditions: Sequence[str], table: Columns) -> InputError:
     """The refusal of conditions that no row meets."""
     column = condition_in(conditions[0])[0]
     values = listing(sorted(table.coded(column).counts()), 10)
+    hint = " If NA is a label, pass --na-is-label." * conditions[0].endswith("=NA")
     return InputError(
-        f"No row meets --where {' and '.join(conditions)}. Column {column!r} holds {values}."
+        f"No row meets --where {' and '.join(conditions)}. Column {column!r} holds {values}.{hint}"
     )
 
 

@@ -102,6 +102,7 @@ _UNBOUNDED = {
     "mase": "Its scale comes from other rows. Use mae, or mae-change with the naive baseline.",
     "perplexity": "One new row can make it as large as you like. Use log-loss, which has a floor.",
     "hinge-loss": "It has no limit. Give a capped one as a pacbayes.Metric.",
+    "precision-macro": "Ask for precision, which gives each class a claim, or for macro-f1.",
     "bleu": "A corpus's score is no mean over rows. Audit each row's own, with --score-column.",
 }
 

@@ -149,10 +149,11 @@ def _largest_error(settings: Settings, name: str) -> tuple[float, str]:
         cap = float(check_above(settings.number(f"{name}@50"), f"the cap of {name}", 0.0))
         return cap, f" (each error capped at {cap:g})"
     if settings.y_range is None:
+        other = "" if name in ("wape", "r2") else f", or a cap on the error, as in {name}@50"
         raise InputError(
             f"The range of the target is required: one unseen error of any size could void a bound "
-            f"on {name}. Declare it (--range LO HI, y_range=), or a cap on the error, as in "
-            f"{name}@50. error@0.95 and within@2.5 need neither."
+            f"on {name}. Declare it (--range LO HI, y_range=){other}. error@0.95 and within@2.5 "
+            "need none."
         )
     low, high = check_range(settings.y_range, "the range of the target")
     return high - low, ""

@@ -237,7 +237,8 @@ class HeaderSearch:
         below = [other for other in self.rows[index + 1 :] if other.filled]
         numbers = [column for column in self.numeric if is_number(row.cell(column))]
         if not (words or numbers):
-            return not self.numeric and _unlike_the_rest(row, below)
+            under_index = self.numeric == [0] and not row.cells[0]  # pandas leaves that unnamed.
+            return (under_index or not self.numeric) and _unlike_the_rest(row, below)
         if words > len(numbers):
             return None if _like_a_failed_row(row, below) else True
         cells = row.cells if row.cells[0] else row.cells[1:]

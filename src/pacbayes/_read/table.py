@@ -203,6 +203,9 @@ class Table:
         if is_text and cells.filter(text.is_not_null()).str.strip_chars().n_unique() > len(names):
             ways = "spells one value in several ways, such as 1.1 and 1.10"
             self.note("label-spellings", f"Column {cells.name!r} {ways}. They count as one label.")
+        if is_text and not self.na_is_label and (cells == "NA").any():
+            words = f"'NA' in column {cells.name!r} counts as missing; see --na-is-label."
+            self.note("na-missing", words)
         if classes:
             self._check_classes(cells, mark)
             text = text.replace({"true": "1", "false": "0"})

@@ -83,6 +83,7 @@ def _panel(audit: Audit, family: str, claims: Sequence[Claim]) -> _Panel:
     limits = {
         (one.metric, one.subgroup): one.limit for one in (*audit.fail_if, *audit.requirements)
     }
+    gated = audit.requirements and not audit.metrics  # Then one side of each bar is open.
     values = [
         value
         for claim in drawn
@@ -92,7 +93,7 @@ def _panel(audit: Audit, family: str, claims: Sequence[Claim]) -> _Panel:
             claim.upper,
             limits.get((claim.metric, claim.subgroup)),
         )
-        if value is not None and math.isfinite(value)
+        if value is not None and math.isfinite(value) and not (gated and value in first.ends)
     ]
     axis = Axis.over(values, first.ends)
     intervals = [

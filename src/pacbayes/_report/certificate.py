@@ -18,6 +18,7 @@ class _Bar:
     figure: str
     length: float
     strong: bool = False
+    start: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,11 @@ def _comparison(certificate: Certificate) -> list[_Bar]:
     if (baseline := certificate.baseline) is not None:
         rows.append(("A constant predictor", observed(certificate, baseline), baseline))
     origin = _origin(certificate)
-    longest = max(abs(value - origin) for *_, value in rows) or 1.0
+    ends = [origin, *(value for *_, value in rows)]
+    unit = 100 / (max(ends) - min(ends) or 1.0)
     return [
-        _Bar(label, figure, 100 * abs(value - origin) / longest, strong=index == 1)
-        for index, (label, figure, value) in enumerate(rows)
+        _Bar(label, figure, unit * abs(x - origin), at == 1, unit * (min(x, origin) - min(ends)))
+        for at, (label, figure, x) in enumerate(rows)
     ]
 
 

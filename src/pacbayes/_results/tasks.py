@@ -31,7 +31,7 @@ def with_tasks(summary: Summary, result: "Result") -> Summary:
     note = (
         f"The tasks' intervals are for new questions of each, and hold together with "
         f"{confidence(result.delta)} confidence if the number of questions was fixed beforehand. "
-        "They take nothing from the claim or the gate."
+        "They do not widen the claim, and no gate reads them."
     )
     return replace(
         summary, breakdown=without_blank_columns(rows), findings=[*summary.findings, note]

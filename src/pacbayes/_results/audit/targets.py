@@ -77,8 +77,11 @@ class Target:
         return worst_of(self.parts, seen) if seen else None
 
     def alone(self) -> "Target":
-        """The same, with no share of delta set aside for columns that it is not about."""
-        if self.column is None:
+        """The same for a gate, which pays for each column's worst as for a requirement of its own.
+
+        No share of delta is set aside for columns that it is not about.
+        """
+        if self.column is None and self.suffix != "-worst":
             return self
         return replace(self, parts=tuple(replace(part, columns=1) for part in self.parts))
 

@@ -79,6 +79,7 @@ def test_a_baseline_of_points_takes_the_threshold(rng):
     [
         (lambda p: p, lambda p: 100 * p, None),
         (lambda p: np.log(p / (1 - p)), lambda p: p, 0),
+        (lambda p: 100 * p, lambda p: 1000 * p, 50),
         (lambda p: 300 + 550 * p, lambda p: 100 * p, 600),
     ],
 )
@@ -186,7 +187,12 @@ def test_a_monitor_watches_the_limit_of_fail_if(cli, rng):
 
 @pytest.mark.parametrize(
     ("key", "ids"),
-    [("date", DAYS), ("loan_no", 5000 + 3 * np.arange(N)), ("ref", np.arange(N) / 7)],
+    [
+        ("date", DAYS),
+        ("loan_no", 5000 + 3 * np.arange(N)),
+        ("ref", np.arange(N) / 7),
+        ("line", np.arange(N)),
+    ],
 )
 def test_any_column_that_names_each_row_once_joins_the_baseline(rng, key, ids):
     y = rng.uniform(50, 500, N)
@@ -198,13 +204,13 @@ def test_any_column_that_names_each_row_once_joins_the_baseline(rng, key, ids):
     assert pb.verify(audit, [new, "old.csv"])
 
 
-@pytest.mark.parametrize("names", [("ticket", "ticket"), ("id", "loan_id"), ("region", "region")])
+@pytest.mark.parametrize("names", [("id", "loan_id"), ("region", "region")])
 def test_files_with_the_same_values_in_another_order_are_not_paired(rng, names):
     y, order = 1 * (rng.random(N) < 0.4), rng.permutation(N)
     cells = np.arange(N) % (9 if "region" in names else N)
     new = saved("new.csv", **{names[0]: cells}, y=y, p=chances(rng, y, 0.3))
     old = saved("old.csv", **{names[1]: cells[order]}, p=chances(rng, y, 0.1)[order])
-    with pytest.raises(InputError, match="in different orders"):
+    with pytest.raises(InputError, match="do not go together"):
         pb.audit(new, target="y", prediction="p", baseline=old)
 
 
@@ -276,3 +282,73 @@ def test_a_saved_index_is_no_model(rng, suffix):
 def test_a_table_of_words_under_an_index_has_its_header(rng):
     pd.DataFrame(rng.choice(["cat", "dog"], (200, 2)), columns=["y", "p"]).to_csv("words.csv")
     assert pb.audit("words.csv", target="y", prediction="p", metrics="accuracy").n == 200
+
+
+@pytest.mark.parametrize("name", ["confidence", "percentile", "decile"])
+def test_a_models_own_output_is_no_key(rng, name):
+    y = 1 * (rng.random(N) < 0.4)
+    old = chances(rng, y, 0.1)
+    new = np.where(rng.random(N) < 0.25, rng.random(N), old)
+    for path, p in (("new.csv", new), ("old.csv", old)):
+        ranks = p.argsort().argsort() / N
+        own = {"confidence": p + ranks / N * (p == 0.999), "percentile": ranks}
+        saved(path, y=y, p=p, **{name: own.get(name, (10 * ranks).astype(int))})
+    given = {"target": "y", "prediction": "p", "metrics": "accuracy", "missing": "drop"}
+    change = pb.audit("new.csv", baseline="old.csv", **given)["accuracy-change"]
+    assert change.observed == pytest.approx(np.mean((new >= 0.5) == y) - np.mean((old >= 0.5) == y))
+
+
+def test_ids_that_were_given_after_sorting(rng):
+    for path in ("new.csv", "old.csv"):
+        saved(path, id=np.arange(N), ok=np.sort(rng.random(N)))
+    with pytest.raises(InputError, match="each sorted by 'ok'"):
+        pb.compare("new.csv", "old.csv", score_column="ok", range=(0, 1))
+
+
+def test_forecasts_of_other_days_are_not_paired(rng):
+    y = np.arange(N) + rng.normal(0, 5, N)
+    new, old = saved(date=DAYS, y=y, p=y + 3), saved("old.csv", date=DAYS + 30, p=y + 30)
+    with pytest.raises(InputError, match="differ in 'date'"):
+        pb.audit(new, baseline=old, target="y", prediction="p", require="mae-wins>=0.5")
+
+
+def test_a_baseline_that_does_worse_than_guessing(rng):
+    y, sales = 1 * (rng.random(N) < 0.4), rng.uniform(5000, 9000, N)
+    new, old, five = chances(rng, y, 0.3), chances(rng, y, 0.1), rng.integers(0, 5, N)
+    for truth, ours, theirs in [
+        (y, new, 1 - old),
+        (five, five, (five + 1) % 5),
+        (sales, sales + 50, sales / 1000),
+    ]:
+        with pytest.raises(InputError, match="misread-baseline"):
+            pb.audit(truth, ours, baseline=theirs)
+    with pytest.raises(InputError, match="misread-baseline"):
+        pb.audit_scores(100 * new, baseline=old, score_range=(0, 100))
+    for guesses in (rng.random(N), np.zeros(N)):
+        assert pb.audit(y, new, baseline=guesses, require="accuracy-change>=0")
+
+
+@pytest.mark.parametrize(
+    ("share", "require"), [(0.4, ["auc-change>=-0.1", "recall>=0.5"]), (0, "specificity>=0.5")]
+)
+def test_an_honest_gate_verifies(rng, share, require):
+    y = 1 * (rng.random(N) < share)
+    path = saved(y=y, p=chances(rng, y, 0.2), old=chances(rng, y, 0.2))
+    audit = pb.audit(path, target="y", prediction="p", baseline="old", require=require)
+    assert pb.verify(audit, path)
+
+
+def test_one_prevalence_cannot_serve_subgroups_that_differ_in_it(rng):
+    sex = rng.choice(["F", "M"], N)
+    y = rng.random(N) < np.where(sex == "F", 0.3, 0.6)
+    with pytest.raises(InputError, match="uneven-prevalence"):
+        pb.audit(y, y, by=sex, prevalence=0.05, require="selection-rate-ratio>=0.8")
+    assert pb.audit(y, y, by=sex, prevalence=0.05, require="recall-worst>=0.8")
+
+
+def test_twins_that_go_against_each_other_across_a_gap(rng):
+    first = rng.random(400) < 0.6
+    columns = {"question": np.tile(np.arange(400), 2), "order": np.repeat(["AB", "BA"], 400)}
+    path = saved(**columns, ok=np.r_[first, ~first])
+    with pytest.raises(InputError, match="repeating-id"):
+        pb.audit_scores(path, score_column="ok", by="order", require="score-gap<=0.3")

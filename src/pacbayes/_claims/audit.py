@@ -1,12 +1,14 @@
 """The audit: each metric's evidence on all rows and on each subgroup, and its gate."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from pacbayes._claims import lists, requirements
 from pacbayes._claims.calibration import calibration_figures, reliability
@@ -18,14 +20,14 @@ from pacbayes._claims.population import evidence_about
 from pacbayes._claims.ranked import ranked_figures
 from pacbayes._claims.smooth import smooth_figures
 from pacbayes._claims.supported import kind_of, method_for
-from pacbayes._claims.tally import WEIGHTS, Part
+from pacbayes._claims.tally import WEIGHTS, Part, Tally
 from pacbayes._data.labels import natural
 from pacbayes._data.prepare import Subgroup
 from pacbayes._data.rows import Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import TRANSFORMS
-from pacbayes._remarks import Remark
+from pacbayes._remarks import Remark, Sign
 from pacbayes._results import Audit
 from pacbayes._results.audit import Picture, issue_audit
 from pacbayes._results.audit.choice import Choice
@@ -250,6 +252,23 @@ def _measurement(
         pair=pair_of(measure, part, figures_by),
         **figures,
     )
+
+
+def balance_signs(tally: Tally, spec: Spec, measures: Sequence[Measure]) -> Iterator[Sign]:
+    """The sign that the subgroups do not all have the declared prevalence."""
+    restated = [m.parts for m in measures if m.parts and m.metric.summary == "mean"]
+    for column, parts in product(spec.by, restated[:1]):
+        own = (part for key, part in tally.items() if key and key[0] == column)
+        counts = np.array([[_observations(part, mean.name) for mean, *_ in parts] for part in own])
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+        distance = np.sum((counts - expected) ** 2 / expected.clip(1))
+        if distance > max(chdtri(len(counts), 1e-4), 0.002 * counts.sum()):
+            text = (
+                f"The share of positives differs between the subgroups of {column!r}, and "
+                "--prevalence would give each the same. Weigh the classes instead (--weight), or "
+                "audit each subgroup with --where and its own prevalence."
+            )
+            yield Sign("uneven-prevalence", text, "every subgroup has that prevalence")
 
 
 def _observations(part: Part, name: str) -> int:

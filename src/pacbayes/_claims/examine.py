@@ -1,12 +1,12 @@
 """The outcomes in which to look for signs: how each row came out, by what is claimed of it.
 
 A fall in recall drowns among the negatives, and one subgroup's related rows among the others'. So
-the metrics and the subgroups that were named are examined on their own rows too.
+each class, each subgroup and each metric that was named are examined on their own rows too.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -14,16 +14,17 @@ from pacbayes._claims import requirements
 from pacbayes._claims.measures import named_metrics
 from pacbayes._claims.observe import Measure
 from pacbayes._data.labels import Labels
-from pacbayes._data.prepare import prepare
+from pacbayes._data.prepare import members_of, prepare
 from pacbayes._data.rows import Asked, Rows
 from pacbayes._data.spec import Spec
 from pacbayes._load.source import Chunk, columns_in, rows_of
-from pacbayes._numerics import Floats
+from pacbayes._numerics import Bools, Floats
 from pacbayes._remarks import Sign
-from pacbayes._results.audit.targets import split_suffix
+from pacbayes._results.audit.targets import SPREADS, split_suffix
 
 _MOST_COLUMNS = 100
-_MOST_VIEWS = 40
+_MOST_VIEWS = 80
+_MOST_CLASSES = 10
 
 
 def column_signs(
@@ -76,16 +77,26 @@ def _outcomes(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Iterator[F
     yield from overall
     if spec.job != "audit":
         return
-    if len(spec.classes) == 2 and isinstance(truth := prepared.target, Labels):
-        yield from (np.where(truth.among(spec.classes[:1]), each, np.nan) for each in overall)
-    named = list(_named(prepared, lenient, measures)) if spec.target and named_metrics(spec) else []
+    if isinstance(truth := prepared.target, Labels) and len(spec.classes) <= _MOST_CLASSES:
+        for name in spec.classes[:1] if len(spec.classes) == 2 else spec.classes:
+            yield from (np.where(truth.among([name]), each, np.nan) for each in overall)
+    names = named_metrics(spec)
+    named = list(_named(prepared, lenient, measures)) if spec.target and names else []
     yield from named
-    for test in (*requirements.of_audit(spec), *requirements.of_audit(spec, failing=True)):
-        for column, labels in rows.subgroups.items():
-            for label in labels.counts():
-                if split_suffix(test.metric)[1] or test.subgroup in (label, f"{column}={label}"):
-                    members = labels.among([label])
-                    yield from (np.where(members, each, np.nan) for each in named or overall)
+    required = {test.subgroup for test in requirements.of_audit(spec)}
+    subgroups = sorted(members_of(rows), key=lambda s: not required & {s[0][1], "=".join(s[0])})
+    for (_, members), each in product(subgroups, named or overall):
+        inside = np.isin(np.arange(len(each)), members, kind="table")
+        yield np.where(inside, each, np.nan)
+        if any(split_suffix(name)[1] in SPREADS for name in names):
+            yield _opposed(each, inside)
+
+
+def _opposed(values: Floats, inside: Bools) -> Floats:
+    """The terms of a gap. A row that goes against its twin in another subgroup widens that."""
+    known = ~np.isnan(values)
+    means = np.bincount(inside, np.where(known, values, 0)) / np.bincount(inside, known).clip(1)
+    return np.asarray((1 + np.where(inside, 1, -1) * (values - means[1 * inside])) / 2)
 
 
 def _named(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Iterator[Floats]:

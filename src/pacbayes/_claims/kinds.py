@@ -158,9 +158,8 @@ def _of_one_model(
     if kind == "scores" and spec.threshold is None and beside and beside.threshold is not None:
         spec = replace(spec, threshold=beside.threshold)
         ours: Survey = source.reduce(beside, partial(_surveyed, beside, len(beside.predictions)))
-        alike = inside == (min(ours.ends, default=0) >= 0 and max(ours.ends, default=1) <= 1)
-        serves = spec.clip or (alike and (inside or low < beside.threshold <= high))
-        if not serves and ("classes" in takes or not takes):
+        is_scored = survey.guesses.keys() - survey.truths.keys() or width > 1
+        if is_scored and ("classes" in takes or not takes) and not _one_scale(ours, survey, beside):
             raise InputError(
                 f"The baseline's scores, from {low:.3g} to {high:.3g}, seem to be on another scale "
                 f"than the model's. Give their threshold: {spec.usage('baseline_threshold')}."
@@ -178,7 +177,7 @@ def _of_one_model(
                 )
             spec = replace(spec, threshold=0.5)
             remarks.append(Remark("default-threshold", "No threshold was given, so it is 0.5."))
-    elif kind == "scores" and takes and "classes" not in takes:
+    elif kind == "scores" and takes and "classes" not in takes and not beside:
         remarks.append(Remark("unused-option", "None of these metrics depends on the threshold."))
     if kind == "scores" and spec.positive is not None:
         remarks += _label_signs(spec, survey, spec.threshold if "classes" in takes else None)
@@ -284,7 +283,8 @@ def with_classes(spec: Spec, seen: list[str], survey: Survey) -> Spec:
         )
     positive = spec.positive
     if positive is not None:
-        require_known(positive, [*seen, *predicted])
+        lacking = ["1"] if seen == ["0"] else []  # A sample may have no positive row.
+        require_known(positive, [*seen, *predicted, *lacking])
     elif seen == ["1", "2"] and spec.kind == "scores" and not spec.class_columns:
         raise needs_positive(seen)  # scikit-learn takes 2 for an AUC, and 1 for a recall.
     elif set(seen) <= {"0", "1"} or (len(seen) <= 2 and "1" in seen):
@@ -417,6 +417,14 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
             yield Sign("unknown-classes", text, "a prediction that is no class is wrong")
 
 
+def _one_scale(ours: Survey, theirs: Survey, spec: Spec) -> bool:
+    """Whether the model's threshold can serve the baseline's scores too."""
+    (low, high), (least, most) = ((min(s.ends or [0]), max(s.ends or [1])) for s in (theirs, ours))
+    if (inside := low >= 0 and high <= 1) or (least >= 0 and most <= 1):
+        return inside and least >= 0 and most <= 1
+    return low < (spec.threshold or 0) <= high and 1 / 5 < (high - low) / (most - least or 1) < 5
+
+
 def _respelled_signs(survey: Survey, model: Spec) -> list[Sign]:
     """The sign that the baseline has another name for a class, which would favour the model."""
     known = {*survey.truths, *model.only_predicted}
@@ -425,11 +433,11 @@ def _respelled_signs(survey: Survey, model: Spec) -> list[Sign]:
         c for c, rows in survey.truths.items() if rows >= _FEW and c not in survey.guesses
     )
     text = (
-        f"The baseline predicts {listing(strange, 5)}, which is no class, and never "
-        f"{listing(unused, 5)}. Spell its classes as the target does."
+        f"The baseline predicts {listing(strange, 5)}, which is no class. Spell its classes as "
+        "the target does, or if they are scores give --baseline-threshold."
     )
     sign = Sign("unknown-classes", text, "a prediction that is no class is wrong")
-    return [sign] if strange and unused and len(survey.truths) > 2 else []
+    return [sign] if strange and (unused or _as_numbers(strange) is not None) else []
 
 
 def _other_class_signs(spec: Spec) -> list[Sign]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from pacbayes._claims import labelled, population, requirements
-from pacbayes._claims.audit import audit_of
+from pacbayes._claims.audit import audit_of, balance_signs
 from pacbayes._claims.certify import certificate_of
 from pacbayes._claims.counted import Counted, design_signs
 from pacbayes._claims.examine import column_signs
@@ -173,6 +173,7 @@ def result_of(
     remarks = list(
         dict.fromkeys([*remarks, *reading.remarks, *_of_tally(tally, reading, spec, subject)])
     )
+    remarks += balance_signs(tally, spec, measures)
     # A sign whose remedy is already in force, such as the groups that a log suggests, is gone.
     signs = [
         one for one in remarks if isinstance(one, Sign) and one.remedy != ("--groups", spec.groups)
@@ -217,6 +218,7 @@ def _job(spec: Spec) -> Any:
 def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> Iterator[Remark]:
     """The signs and notes that only all the rows together can show."""
     whole = tally[None]
+    yield from whole.signs
     yield from design_signs(tally, spec)
     for column in () if subject.tasks else spec.by:
         yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])

@@ -11,16 +11,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pacbayes._claims.baselines import baseline_signs
 from pacbayes._claims.observe import Measure, Observed
 from pacbayes._claims.smooth import GroupTerms, term_sums
 from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
-from pacbayes._data.prepare import HEAVIEST, NO_LABEL, Subgroup, prepared_parts
+from pacbayes._data.prepare import HEAVIEST, Subgroup, members_of, prepared_parts
 from pacbayes._data.rows import Rows, by_position
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import OF_RANKS
 from pacbayes._numerics import Floats, Ints
+from pacbayes._remarks import Sign
 from pacbayes._results import Side
 
 MOST_STRATA = 10_000
@@ -58,6 +60,7 @@ class Part:
     kept: list[Rows] = field(default_factory=list)
     picture: dict[str, Any] = field(default_factory=dict)
     turns: dict[str, Any] = field(default_factory=dict)
+    signs: dict[Sign, None] = field(default_factory=dict)
 
     @property
     def n(self) -> int:
@@ -75,6 +78,7 @@ def tally_of(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Tally:
         wanted = [one for one in measures if subgroup is None or one.in_subgroups]
         tally[subgroup] = part = part_of(prepared, spec, wanted, whole=subgroup is None)
         if subgroup is None and len(prepared):
+            part.signs.update(dict.fromkeys(baseline_signs(prepared, spec)))
             part.picture.update(_picture(rows if spec.loss else prepared, spec))
         if subgroup in questions:
             by_question = replace(
@@ -91,11 +95,7 @@ def _questions_of(rows: Rows, spec: Spec) -> dict[Subgroup, Ints]:
     apart = spec.groups or spec.strata or spec.judge or spec.missing != "refuse"
     if rows.asked is None or spec.job != "audit" or apart:
         return {}
-    return {
-        (column, NO_LABEL if label is None else label): np.unique(rows.asked.question[members])
-        for column, labels in rows.subgroups.items()
-        for label, members in labels.split()
-    }
+    return {key: np.unique(rows.asked.question[members]) for key, members in members_of(rows)}
 
 
 def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool = False) -> Part:

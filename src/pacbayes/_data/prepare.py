@@ -17,7 +17,7 @@ from pacbayes._data.questions import answered
 from pacbayes._data.rows import Column, Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._numerics import Bools, Floats
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Sign, SignError
 
 Subgroup: TypeAlias = tuple[str, str] | None  # A column and one of its labels. None is all rows.
@@ -32,11 +32,16 @@ def prepared_parts(rows: Rows, spec: Spec) -> Iterator[tuple[Subgroup, Rows]]:
     """All the rows, prepared, and then those of each subgroup."""
     plain = replace(rows, subgroups={})
     yield None, prepare(rows if spec.choose_threshold else plain, spec)
+    for subgroup, members in members_of(rows):
+        yield subgroup, prepare(plain[members], spec)
+
+
+def members_of(rows: Rows) -> Iterator[tuple[tuple[str, str], Ints]]:
+    """Each subgroup, with the positions of its rows."""
     for column, labels in rows.subgroups.items():
         check_subgroups(len(labels.counts()))
         named = Labels.named(labels.codes + 1, [NO_LABEL, *labels.names])
-        for label, members in named.split():
-            yield (column, label), prepare(plain[members], spec)
+        yield from (((column, label), members) for label, members in named.split())
 
 
 def check_subgroups(count: int) -> None:

@@ -17,7 +17,7 @@ from pacbayes._data.rows import Asked
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError, listing
 from pacbayes._load.naming import is_no_model, names_the_truth
-from pacbayes._load.positions import PAIR_THEM, positions
+from pacbayes._load.pairing import PAIR_THEM, pairing_signs, positions
 from pacbayes._load.source import Columns, condition_in
 from pacbayes._numerics import Bools, Ints
 from pacbayes._read import fold
@@ -35,6 +35,7 @@ _LOSS = re.compile(
 _NO_SCORE = re.compile(
     r"(unnamed|column|indexlevel)?:?\d*|index|row|task|attempt|epoch|seed|trial|run|turn"
 )
+_OF_RANKS = re.compile("rank|percentile|quantile|pct")
 _MOST_TASKS = 100
 _LONG = 16  # Characters. An id as long as this does not start again in each task.
 
@@ -103,7 +104,7 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
     for name in (name for name in table.names if name not in used):
         cells, of_questions = table.series(name).head(100), names_questions(name)
         named = of_questions or is_id_like(name)
-        plain = several and not cells.dtype.is_nested() and "rank" not in fold(name)
+        plain = several and not cells.dtype.is_nested() and not _OF_RANKS.search(fold(name))
         if not (named or (plain and cells.is_unique().all())):
             continue
         with suppress(InputError, pl.exceptions.PolarsError):  # It has gaps or lists.
@@ -116,12 +117,11 @@ def question_key(table: Columns, models: Labels, used: Collection[str | None]) -
             complete = key.questions * len(models.names) == len(table)
             shared = key.answers > key.questions if named else complete
             if not (named or (complete and _is_text(cells))):
-                mostly = 20 <= key.questions < 1.5 * len(table) / len(models.names)
-                others += [key] if key.answers == len(table) and (complete or mostly) else []
+                others += [key] if complete and key.answers == len(table) else []
             elif (shared or not several) and (of_questions or key.answers == len(table)):
                 (contents if (long and of_questions) or not named else ids).append(key)
     keys = sorted(contents, key=lambda k: k.questions) + sorted(ids, key=lambda k: -k.questions)
-    keys = keys or [key for key in others if not _counts_rows(table, key)]
+    keys = keys or [key for key in others if _reorders(table, models, key)]
     most = max((key.questions for key in keys), default=0)
     return next((key.columns for key in keys if 2 * key.questions >= most), ())
 
@@ -131,10 +131,9 @@ def names_parts(name: str) -> bool:
     return fold(name) in _PARTS
 
 
-def _counts_rows(table: Columns, key: _Key) -> bool:
-    """Whether it only numbers the rows, as an index does that was saved after sorting them."""
-    numbers = table.series(key.columns[-1]).cast(pl.String).cast(pl.Int64, strict=False)
-    return bool(np.all(numbers.to_numpy() <= key.questions))
+def _reorders(table: Columns, models: Labels, key: _Key) -> bool:
+    """Whether it pairs the rows otherwise than their position, unlike the number of each line."""
+    return odd_one(numbered(table, key.columns), positions(models)) is not None
 
 
 def _is_text(cells: pl.Series) -> bool:
@@ -156,7 +155,8 @@ def _within_groups(table: Columns, spec: Spec, models: Labels) -> Spec:
 
 def questions_in(table: Columns, spec: Spec, models: Labels, remarks: list[Remark]) -> Ints:
     """Each row's question: by the spec's key, or else by its position among its model's rows."""
-    questions = numbered(table, spec.on) if spec.on else positions(table, spec, models, remarks)
+    questions = numbered(table, spec.on) if spec.on else positions(models)
+    remarks += pairing_signs(table, spec, models, questions)
     ids = [] if spec.on else [spec.groups, spec.strata, *filter(is_id_like, table.names)]
     for name in filter(None, [spec.target, *ids] if len(models.names) > 1 else []):
         if (row := odd_one(table.coded(name).codes, questions)) is not None:

@@ -182,6 +182,7 @@ class Measurement:
 
     def check(self) -> None:
         """Refuse a count or an observed value that the evidence does not bear out."""
+        check_count([self.columns, self.lists], "a number of parts of delta")
         least = {"none": -math.inf, "stretch": -1.0}.get(self.transform, 0.0)
         if not least <= self.range[0] < self.range[1]:
             raise InputError(f"The range of {self.metric} is unusable.")

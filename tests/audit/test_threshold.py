@@ -171,7 +171,7 @@ def test_too_few_rows(truth, require):
         ({"baseline": -SCORE}, "cannot be combined with --baseline"),
         ({"fail_if": "f1<0.5"}, "cannot be combined with --fail-if"),
         ({"by": SEX, "min_rows": 9}, "cannot be combined with --min-rows"),
-        ({"missing": "worst"}, "count as the worst"),
+        ({"missing": "worst"}, "as the worst"),
         ({"require": "recall-gap<=0.1"}, "--by"),
     ],
 )

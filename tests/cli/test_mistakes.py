@@ -21,7 +21,7 @@ def table(tmp_path, monkeypatch):
         (f"{AUDIT} --by sex,age", "one column at a time"),
         (f"{AUDIT} --weight age", "certify --policy"),
         (f"{CERTIFY} --by=sex", "For subgroups, use pacbayes audit"),
-        (f"{CERTIFY} --require score>=0.9", "takes a finite number here"),
+        (f"{CERTIFY} --require recall>=0.9", "takes a finite number here"),
         ("monitor t.csv", "Name the folder that --out wrote"),
         ("plan --margin 2 --mean 90", "--range LO HI"),
     ],

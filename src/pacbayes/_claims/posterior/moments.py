@@ -16,7 +16,6 @@ from pacbayes._numerics import Floats
 
 _TILE = 2**17  # Values at a time, so that each pass after the first runs in the cache.
 _TILES_A_BLOCK = 16
-_MOST_BLOCKS = 12
 _THREADS = 4
 
 
@@ -46,7 +45,7 @@ class ColumnSums:
         alone, so the number of processors does not change the result.
         """
         height, _ = _tile_shape(losses)
-        step = max(-(-len(losses) // (_MOST_BLOCKS * height)), _TILES_A_BLOCK) * height
+        step = max(-(-len(losses) // (_THREADS * height)), _TILES_A_BLOCK) * height
 
         def block(top: int) -> "ColumnSums":
             return cls._of_block(losses[top : top + step], limits, shortfall, top)

@@ -63,7 +63,7 @@ def signs_in(
     free = [column for column in table if column.name not in (*used, groups, model)]
     signs += [_several_models(column) for column in table if column.name == model]
     varied = [view for view in views if np.nanmin(view, initial=1) < np.nanmax(view, initial=0)]
-    tries = [(losses, _CHANCE), *((view, _CHANCE / len(varied)) for view in varied)]
+    tries = [(losses, _CHANCE), *((view, _CHANCE / (len(varied) + 1)) for view in varied)]
     if ids := next(filter(None, (_repeating_id(free, table, units, *one) for one in tries)), None):
         signs.append(_id_sign(ids, ids.count < columns[ids.name].n_unique(), rows, groups))
     # Related rows explain copies and clusters in time, so only what groups would leave is named.
@@ -122,7 +122,8 @@ def _repeating_id(
         inflation, chance = _likeness(values, codes, strata)
         # If no id has two different losses, nothing shows that its second row adds to its first.
         named = ids.named(kinds.PERSON, kinds.SOURCE) or names_questions(ids.name)
-        if named and strata is None and len(sizes) <= (1 - _MANY_REPEATS) * len(keys):
+        many = len(sizes) <= (1 - _MANY_REPEATS) * len(keys) and level == _CHANCE  # Not in a view.
+        if named and strata is None and many:
             alike = np.abs(values - _means(values, codes)).max() < 1e-12
             if alike and (np.ptp(values) == 0 or np.ptp(values[sizes[codes] > 1]) > 0):
                 inflation, chance = float(sizes @ sizes) / len(keys), 0.0

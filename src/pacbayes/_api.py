@@ -5,7 +5,8 @@ import os
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from inspect import Parameter
+from typing import Any, TypeVar, cast
 
 from pacbayes._data.labels import text_of
 from pacbayes._data.spec import Spec, files_of, option_of, options_of
@@ -17,6 +18,9 @@ from pacbayes._record import issued
 from pacbayes._results import Audit, Certificate, Leaderboard, Side
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# Options of an audit that some of its functions have no use for.
+_THRESHOLDS = ("threshold", "baseline_threshold", "choose_threshold")
+_NOT_WITH_A_CHOICE = ("judge", "baseline", "fail_if", "strata", "max_weight", "max_group_size")
 
 
 def _with_options(job: str, *hidden: str) -> Callable[[_Function], _Function]:
@@ -30,13 +34,10 @@ def _with_options(job: str, *hidden: str) -> Callable[[_Function], _Function]:
         keywords, lines = [], ["", "Other Parameters", "----------------"]
         for declared in options:
             option = option_of(declared)
-            default = None if option.python == "column" else declared.default
-            keywords.append(
-                rest.replace(name=declared.name, kind=rest.KEYWORD_ONLY, default=default)
-            )
-            lines += [
-                declared.name + (" : a value for each row" if option.python == "column" else "")
-            ]
+            is_column = option.python == "column"
+            default = None if is_column else declared.default
+            keywords.append(Parameter(declared.name, Parameter.KEYWORD_ONLY, default=default))
+            lines.append(declared.name + (" : a value for each row" if is_column else ""))
             lines += textwrap.wrap(option.text, 92, initial_indent="    ", subsequent_indent="    ")
         lines += ["**options", "    With a path in place of the data, the command's other flags."]
         plain = [one.replace(annotation=one.empty) for one in (*named, *keywords, rest)]
@@ -52,14 +53,10 @@ def _result(job: str, data: Mapping[str, Any], limits: Any, options: dict[str, A
     options = {"range": limits, **options}
     if options.get("positive") is not None:
         options["positive"] = text_of(options["positive"])
-    given = [
-        item
-        for one in data.values()
-        for item in (
-            one if isinstance(one, list) and one and _is_path(one[0]) and len(data) == 1 else [one]
-        )
-        if item is not None
-    ]
+    given = list(data.values())
+    if len(given) == 1 and isinstance(given[0], list) and given[0] and _is_path(given[0][0]):
+        given = given[0]
+    given = [item for item in given if item is not None]
     if (given or options.get("config")) and all(map(_is_path, given)):
         from pacbayes._load.files import file_source
 
@@ -72,11 +69,9 @@ def _result(job: str, data: Mapping[str, Any], limits: Any, options: dict[str, A
 
 
 def _is_path(value: object) -> bool:
-    return isinstance(value, os.PathLike) or (isinstance(value, str) and not _is_number(value))
-
-
-def _is_number(text: str) -> bool:
-    return text.replace(".", "", 1).isdigit()
+    if isinstance(value, str):
+        return not value.replace(".", "", 1).isdigit()
+    return isinstance(value, os.PathLike)
 
 
 def _side(side: str) -> str:
@@ -106,10 +101,8 @@ def certify(
     side : "upper" or "lower"
         "lower" takes the values as scores, and bounds their expectation from below.
     """
-    result: Certificate = _result(
-        "certify", {"losses": losses}, loss_range, options | {"side": _side(side)}
-    )
-    return result
+    options["side"] = _side(side)
+    return cast(Certificate, _result("certify", {"losses": losses}, loss_range, options))
 
 
 @_with_options("compare", "baseline")
@@ -145,8 +138,8 @@ def compare(
         raise InputError("Give loss_range for losses, or score_range for scores, and not both.")
     options["side"] = _side(side or ("upper" if score_range is None else "lower"))
     limits = loss_range if score_range is None else score_range
-    result: Certificate = _result("compare", {"first": first, "second": second}, limits, options)
-    return result
+    data = {"first": first, "second": second}
+    return cast(Certificate, _result("compare", data, limits, options))
 
 
 @_with_options("audit", "judge")
@@ -175,13 +168,10 @@ def audit(
     y_range : (low, high), optional
         The limits of every possible target and prediction, which "mae" and "rmse" need.
     """
-    result: Audit = _result("audit", {"y_true": y_true, "y_pred": y_pred}, y_range, options)
-    return result
+    return cast(Audit, _result("audit", {"y_true": y_true, "y_pred": y_pred}, y_range, options))
 
 
-@_with_options(
-    "audit", "positive", "threshold", "baseline_threshold", "choose_threshold", "prevalence"
-)
+@_with_options("audit", *_THRESHOLDS, "positive", "prevalence")
 def audit_scores(
     scores: Any, *, score_range: tuple[float, float] | None = None, **options: Any
 ) -> Audit:
@@ -199,8 +189,8 @@ def audit_scores(
     score_range : (low, high)
         Limits that every possible score keeps to.
     """
-    result: Audit = _result("audit", {"scores": scores}, score_range, options | {"side": "lower"})
-    return result
+    options["side"] = "lower"
+    return cast(Audit, _result("audit", {"scores": scores}, score_range, options))
 
 
 @dataclass(frozen=True)
@@ -222,18 +212,7 @@ class ChosenThreshold:
         return self.audit._repr_html_()
 
 
-@_with_options(
-    "audit",
-    "judge",
-    "threshold",
-    "choose_threshold",
-    "baseline",
-    "baseline_threshold",
-    "fail_if",
-    "strata",
-    "max_weight",
-    "max_group_size",
-)
+@_with_options("audit", *_THRESHOLDS, *_NOT_WITH_A_CHOICE)
 def choose_threshold(y_true: Any, scores: Any = None, **options: Any) -> ChosenThreshold:
     """Choose a threshold, and certify on the same rows that it meets every requirement.
 
@@ -284,29 +263,17 @@ def leaderboard(
     """
     if hasattr(scores, "__dask_graph__"):
         raise InputError("leaderboard needs the scores in memory. Call .compute() on them.")
-    names = list(
-        map(str, scores if isinstance(scores, Mapping) else getattr(scores, "columns", ()))
-    )
-    odd = [name for name in names if is_no_model(name)]
-    odd += (
-        list(filter(is_summary, scores.index))
-        if hasattr(scores, "iloc") and scores.index.dtype.kind == "O"
-        else []
-    )
+    if isinstance(scores, Mapping):
+        names = options["names"] = list(map(str, scores))
+        data = {f"scores[{name!r}]": column for name, column in scores.items()}
+    else:
+        names, data = list(map(str, getattr(scores, "columns", ()))), {"scores": scores}
+    odd = list(filter(is_no_model, names))
+    if hasattr(scores, "iloc") and scores.index.dtype.kind == "O":
+        odd += filter(is_summary, scores.index)
     if odd:
         raise InputError(
             f"scores has {listing(odd)}, which is no model and no question. Leave it out."
         )
-    data = (
-        {f"scores[{name!r}]": column for name, column in scores.items()}
-        if isinstance(scores, Mapping)
-        else {"scores": scores}
-    )
     options["side"] = "upper" if options.get("lower_is_better") else "lower"
-    result: Leaderboard = _result(
-        "leaderboard",
-        data,
-        score_range,
-        options | ({"names": names} if isinstance(scores, Mapping) else {}),
-    )
-    return result
+    return cast(Leaderboard, _result("leaderboard", data, score_range, options))

@@ -35,8 +35,7 @@ class Result:
     """An experiment's numbers, a summary of them for a terminal, and its picture if it has one."""
 
     records: Sequence[Any]
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    table: Sequence[Sequence[str]]  # With its header.
     caption: str
     png: bytes | None = None
 
@@ -259,7 +258,7 @@ def table1(folder: Path | None) -> Result:
         "pb_kl and pb_eb use Theorem 7 as printed.\nsharp uses exact moments and the empirical "
         "Bennett bound."
     )
-    return Result(records, ["", *DATASETS], rows, caption)
+    return Result(records, [["", *DATASETS], *rows], caption)
 
 
 def _cross_validate(name: str, folder: Path | None) -> Row:
@@ -305,7 +304,7 @@ def figure2() -> Result:
     ]
     header = ["d", "n", "test", "pb_kl", "pb_eb", "sharp"]
     caption = f"Means over {_REPEATS} synthetic samples, at the least and the greatest size."
-    return Result(points, header, rows, caption, _draw_curves(points))
+    return Result(points, [header, *rows], caption, _draw_curves(points))
 
 
 def _draw_curves(points: list[Point]) -> bytes:
@@ -355,7 +354,7 @@ def figure1() -> Result:
     ratios = {chart.n: np.array(chart.ratio)[possible] for chart in maps}
     rows = [[str(n), f"{ratio.min():.2f}", f"{ratio.max():.2f}"] for n, ratio in ratios.items()]
     caption = f"PB-EB's margin over PB-kl's, at KL = {_KL:g}. Below 1, PB-EB is tighter."
-    return Result(maps, ["n", "least ratio", "greatest ratio"], rows, caption, _draw_maps(maps))
+    return Result(maps, [["n", "least ratio", "greatest ratio"], *rows], caption, _draw_maps(maps))
 
 
 def _ratio_map(n: int) -> RatioMap:
@@ -410,9 +409,8 @@ def maurer() -> Result:
         if r.n in _SHOWN
     ]
     caption = "xi(n) is the largest E exp(n kl(mean, true mean)) over losses in [0, 1]."
-    return Result(
-        records, ["n", "lower (6)", "xi(n)", "upper (5)"], rows, caption, _draw_constants(records)
-    )
+    header = ["n", "lower (6)", "xi(n)", "upper (5)"]
+    return Result(records, [header, *rows], caption, _draw_constants(records))
 
 
 def _draw_constants(records: list[Constants]) -> bytes:

@@ -33,6 +33,10 @@ def scores(attempts):
     return attempts.table.numbers(attempts.scores[0])
 
 
+def planned(attempts):
+    return ~attempts.table.series("ran").to_numpy()
+
+
 def edit(path, change):
     document = json.loads(path.read_text())
     change(document)
@@ -240,7 +244,7 @@ def test_a_retry_takes_over(inspect, tmp_path):
     inspect(["C", None], planned=4, status="error", task_id="t", created="1")
     inspect(["C", "I", "C", "C"], task_id="t", created="2")
     attempts = joined(tmp_path)
-    assert (list(scores(attempts)), attempts.planned.any()) == ([1, 0, 1, 1], False)
+    assert (list(scores(attempts)), planned(attempts).any()) == ([1, 0, 1, 1], False)
 
 
 def test_a_run_that_was_scored_again(inspect, tmp_path):
@@ -327,7 +331,7 @@ def test_samples_that_never_ran_stay_unless_the_selection_can_judge_them(inspect
         ["C"] * 4, planned=7, status="error", sample=lambda n: {"metadata": {"odd": n % 2}}
     )
     attempts = joined(path, keep=lambda table: table.numbers("metadata.odd") == 1)
-    assert list(attempts.planned) == [False] * 2 + [True] * 3
+    assert list(planned(attempts)) == [False] * 2 + [True] * 3
     assert not len(joined(path, keep=lambda table: table.labels("task") != "sums").table)
 
 
@@ -348,7 +352,7 @@ def test_promptfoo_after_an_abort(read):
     }
     document["config"]["tests"] = [{"vars": {"n": number}} for number in range(100)]
     attempts = joined([read(json.dumps(document))], wanted=["success"])
-    assert (questions(attempts), attempts.planned.sum(), np.nansum(scores(attempts))) == (
+    assert (questions(attempts), planned(attempts).sum(), np.nansum(scores(attempts))) == (
         100,
         59,
         41,

@@ -159,9 +159,8 @@ def run(arguments: Sequence[str]) -> int:
         expected = isinstance(error, OSError | MemoryError)
         trace = "" if expected else "".join(traceback.format_exception(error))
         cause = f"{type(error).__name__}: {error}"
-        return _failed(
-            f"{trace}Error: pacbayes could not finish, so there is no verdict ({cause}).", 3
-        )
+        message = f"Error: pacbayes could not finish, so there is no verdict ({cause})."
+        return _failed(trace + message, 3)
     return 0
 
 

@@ -12,10 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 from pacbayes._data.spec import RECORD, Spec, option_of, options_of
 from pacbayes._errors import InputError
 
-
-def option(panel: str, metavar: str | None, text: str, *flags: str) -> Any:
-    """An option, for use inside ``Annotated``, with the heading under which the help shows it."""
-    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+_KEYWORD = Parameter.KEYWORD_ONLY
 
 
 def flag(usage: str, text: str, panel: str | None = None, default: Any = None) -> Any:
@@ -30,7 +27,8 @@ def argument(metavar: str, text: str, default: Any = ...) -> Any:
     return typer.Argument(default, metavar=metavar, help=text)
 
 
-AsJson = Annotated[bool, option(RECORD, None, "Print JSON, and nothing else.", "--json")]
+_JSON = typer.Option("--json", help="Print JSON, and nothing else.", rich_help_panel=RECORD)
+AsJson = Annotated[bool, _JSON]
 Delta = Annotated[float, typer.Option(metavar="P", help="The probability that the claim is false.")]
 
 
@@ -49,9 +47,7 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
         kind = list[str] | None if kind == tuple[str, ...] else kind
         usual = f"  [default: {declared.default}]" if declared.default else ""
         shown = flag(about.usage, about.text + usual, about.panel)
-        flags.append(
-            Parameter(declared.name, Parameter.KEYWORD_ONLY, default=shown, annotation=kind)
-        )
+        flags.append(Parameter(declared.name, _KEYWORD, default=shown, annotation=kind))
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
@@ -60,7 +56,7 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
             raise InputError("--markdown and --json cannot both be printed. Give one.")
         command(spec=spec_of(job, options), **given)
 
-    others = [p.replace(kind=p.KEYWORD_ONLY) for p in signature(command).parameters.values()]
+    others = [p.replace(kind=_KEYWORD) for p in signature(command).parameters.values()]
     parameters = sorted([*others, *flags], key=lambda parameter: parameter.name == "as_json")
     parameters = [parameter for parameter in parameters if parameter.name != "spec"]
     wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

@@ -1,7 +1,6 @@
 """The commands for planning and research: `plan`, `bound` and `reproduce`."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ from pacbayes._cli.options import AsJson, Delta, argument, flag
 from pacbayes._cli.output import note, say
 from pacbayes._errors import InputError
 from pacbayes._files import write_files
+from pacbayes._terminal import aligned
 
 _ONE = "To certify one model"
 _TWO = "To compare two"
@@ -88,10 +88,8 @@ def plan(
         asked, aim = {"margin": gap}, f"a margin of {gap:g}"
     elif no_worse_than is not None:
         asked = {"difference": gap, "power": power, "no_worse_than": no_worse_than}
-        aim = (
-            f"a chance of {power:g} to show that any fall is under {no_worse_than:g}, if the true "
-        )
-        aim += f"change is {gap:g},"
+        aim = f"a chance of {power:g} to show that any fall is under {no_worse_than:g}, "
+        aim += f"if the true change is {gap:g},"
     else:
         asked = {"difference": gap, "power": power}
         aim = f"a chance of {power:g} to show a true difference of {gap:g}"
@@ -148,7 +146,7 @@ def bound(
     for line in lines:
         figure = "-" if line.bound is None else digits_up(line.bound, 7)
         rows.append([line.method, figure, line.remark])
-    say(_table(rows))
+    say("\n".join(aligned(rows)))
     if len(lines) > 1:
         say(f"\n{_CAUTION}")
 
@@ -184,10 +182,4 @@ def reproduce(
     if out is not None:
         write_files(out, files)
         note(f"Wrote {', '.join(files)} to {out}")
-    say(text if as_json else f"{_table([result.header, *result.rows])}\n\n{result.caption}")
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of cells as text, in columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    say(text if as_json else "\n".join([*aligned(result.table), "", result.caption]))

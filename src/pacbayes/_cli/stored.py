@@ -106,6 +106,7 @@ def report(
 
 @with_spec
 def monitor(
+    spec: Spec,
     folder: Path = argument("DIR", "What certify, compare, audit or fit wrote."),
     files: list[str] | None = argument(
         "FILE",
@@ -125,8 +126,6 @@ def monitor(
         "--delta P", "The chance of ever raising a false alarm.  [default: the result's]", GATE
     ),
     as_json: AsJson = False,
-    *,
-    spec: Spec,
 ) -> None:
     """Watch new batches for proof that a result no longer holds.
 

@@ -2,30 +2,37 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
-from pacbayes._cli.options import AsJson, option, with_spec
+from pacbayes._cli.options import AsJson, argument, flag, with_spec
 from pacbayes._cli.output import emit, note, show
 from pacbayes._data.spec import SAMPLE, Spec
 from pacbayes._errors import InputError
 from pacbayes._files import MODEL_FILE, write_files
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+_FILE = argument("FILE", "A table, or - for standard input.")
 _LEARN = "What to learn"
-_Target = Annotated[
-    str, option(_LEARN, "COL", "The column to predict, by name or by number from 1.")
-]
-_Classify = Annotated[bool, option(_LEARN, None, "The target holds classes.", "--classify")]
-_Model = Annotated[
-    str,
-    option(_LEARN, "NAME", "auto (trees), linear, or ball (Tolstikhin and Seldin's learner)."),
-]
-_Drop = Annotated[list[str] | None, option(_LEARN, "COL", "A column not to use. Repeatable.")]
-_Seed = Annotated[
-    int | None,
-    typer.Option(
+
+
+@with_spec
+def fit(
+    spec: Spec,
+    file: str = _FILE,
+    target: str = flag(
+        "--target COL", "The column to predict, by name or by number from 1.", _LEARN, default=...
+    ),
+    classify: bool = flag("--classify", "The target holds classes.", _LEARN),
+    model: str = flag(
+        "--model NAME",
+        "auto (trees), linear, or ball (Tolstikhin and Seldin's learner).",
+        _LEARN,
+        default="auto",
+    ),
+    drop: list[str] | None = flag("--drop COL", "A column not to use. Repeatable.", _LEARN),
+    seed: int | None = typer.Option(
+        None,
         metavar="N",
         min=0,
         max=2**32 - 1,
@@ -33,18 +40,6 @@ _Seed = Annotated[
         "Picking the best of several runs voids the claim.",
         rich_help_panel=SAMPLE,
     ),
-]
-
-
-@with_spec
-def fit(
-    file: File,
-    target: _Target,
-    spec: Spec,
-    classify: _Classify = False,
-    model: _Model = "auto",
-    drop: _Drop = None,
-    seed: _Seed = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on a table, and certify its error on new rows.
@@ -71,9 +66,8 @@ def fit(
     tests = tuple(text for text in spec.require if "<" in text or ">" in text)
     width = spec.range[1] - spec.range[0] if spec.range and not classify else 1.0
     limits = of_one_bound([text for text in spec.require if text not in tests], "upper", (0, width))
-    request = Request(
-        replace(spec, target=target, require=tests), classify, model, drop or (), seed
-    )
+    asked = replace(spec, target=target, require=tests)
+    request = Request(asked, classify, model, drop or (), seed)
     fitted = fit_table(read_table(file, read_options(spec)), request, save=spec.out is not None)
     certified: Any = fitted.certificate  # A certificate, or an audit that holds one.
     result = recorded(certified._requiring(limits), spec, fitted.files)
@@ -82,23 +76,16 @@ def fit(
 
 @with_spec
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `fit --out` wrote.")],
-    file: File,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, and do not print it.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="Copy this column, such as an id. Repeat for several."),
-    ] = None,
-    probabilities: Annotated[
-        bool,
-        typer.Option(
-            "--probabilities", help="Add each class's probability, which no certificate covers."
-        ),
-    ] = False,
-    *,
     spec: Spec,
+    folder: Path = argument("DIR", "What `fit --out` wrote."),
+    file: str = _FILE,
+    out: Path | None = flag("--out FILE", "Write the CSV here, and do not print it."),
+    keep: list[str] | None = flag(
+        "--keep COL", "Copy this column, such as an id. Repeat for several."
+    ),
+    probabilities: bool = flag(
+        "--probabilities", "Add each class's probability, which no certificate covers."
+    ),
 ) -> None:
     """Predict with a model that `fit` saved.
 

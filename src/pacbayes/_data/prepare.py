@@ -85,10 +85,8 @@ def _screened(rows: Rows, spec: Spec) -> tuple[Rows, Bools, Bools]:
     named: list[tuple[str, Any, Spec]] = []
     named += [] if rows.target is None else [(str(spec.target), rows.target, spec)]
     ranges = {own.name: replace(spec, kind="values", range=own.range) for own in spec.own_metrics}
-    named += [
-        *_outputs(rows, spec),
-        *zip(cycle(spec.judge), rows.judges, repeat(spec), strict=False),
-    ]
+    named += _outputs(rows, spec)
+    named += zip(cycle(spec.judge), rows.judges, repeat(spec), strict=False)
     named += [(name, values, ranges[name]) for (name, _), values in rows.own.items()]
     gaps, clipped = np.zeros((2, len(rows)), dtype=bool)
     held, problems = [], dict[str, Sign]()

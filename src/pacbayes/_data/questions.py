@@ -57,11 +57,8 @@ def answered(rows: Rows, spec: Spec, clipped: Bools) -> Rows:
         return tuple(np.vstack([np.where(absent, fill, matrix) for matrix in matrices]))
 
     if rows.judges and (np.ptp(np.bincount(cells)) or set(rows.asked.rules) != {MEAN}):
-        labelled = (
-            np.bincount(cells, np.isnan(column)) % np.bincount(cells).clip(1)
-            for column in rows.outputs
-        )
-        if any(column.any() for column in labelled):
+        gaps_by_cell = (np.bincount(cells, np.isnan(column)) for column in rows.outputs)
+        if any((count % np.bincount(cells).clip(1)).any() for count in gaps_by_cell):
             raise InputError(
                 "People scored only some of a question's attempts. Score all the attempts of each "
                 "question that is drawn, or select one attempt, as with --where 'attempt==1'."

@@ -33,6 +33,7 @@ _MEANS = "certify compare"
 _TABLES = "certify compare audit leaderboard"
 _RESULTS = f"{_TABLES} fit"
 _READERS = f"{_RESULTS} predict monitor"
+_WANTED = {float: "one number", int: "a whole number", bool: "true or false", str: "one value"}
 
 
 @dataclass(frozen=True)
@@ -489,13 +490,7 @@ def _converted(declared: Field[Any], value: Any) -> Any:
             raise ValueError
         return kind(value)  # type: ignore[operator]
     except (TypeError, ValueError, OverflowError):
-        wanted = {
-            float: "one number",
-            int: "a whole number",
-            bool: "true or false",
-            str: "one value",
-        }
         name = f"{declared.name} ({option_of(declared).flag})"
         raise InputError(
-            f"{name} must be {wanted.get(kind, 'a pair (low, high)')}, got {value!r}."  # type: ignore[arg-type]
+            f"{name} must be {_WANTED.get(kind, 'a pair (low, high)')}, got {value!r}."  # type: ignore[arg-type]
         ) from None

@@ -98,14 +98,10 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
         raise InputError(f"The config names a column for {lacking[0]}. Pass {lacking[0]}= too.")
     if not data or any(values is None for values in data.values()):
         raise InputError(f"Give {' and '.join(data) or 'each model'} a value for each row.")
-    first, subject = (
-        next(iter(data.values())),
-        Subject(quantity="loss" if side == "upper" else "score"),
-    )
+    first = next(iter(data.values()))
+    subject = Subject(quantity="loss" if side == "upper" else "score")
     if "y_true" in data:
-        _, *models = (
-            (_titled(name, values), _ends_joined(values)) for name, values in data.items()
-        )
+        _, *models = ((_titled(key, column), _ends_joined(column)) for key, column in data.items())
         data, widths, names = {"y_true": first, **dict(models)}, {}, None
         (name, _), *baseline = models
         columns, *theirs = (_column_labels(*model) for model in models)
@@ -126,10 +122,8 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
                 "off the sample, which may have missed a rare large value."
             )
         named = len(given_names or names or ()) == len(titles)
-        numbers = tuple(map(str, range(len(titles))))
-        subject = replace(
-            subject, models=(named and (given_names or names)) or numbers, is_named=named
-        )
+        labels = (named and (given_names or names)) or tuple(map(str, range(len(titles))))
+        subject = replace(subject, models=labels, is_named=named)
     if job == "leaderboard":
         subject = replace(subject, pooled=bool(by))
         strata = as_labels(design["strata"], first).names if "strata" in design else None
@@ -148,9 +142,8 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
         def reduce(_: Spec, job: Callable[[Chunk], Any]) -> Any:
             return merged_in_turn(map(job, chunks))
 
-    signs = (
-        [] if job != "certify" or is_lazy(first) else _square_signs(len(first), len(subject.models))
-    )
+    may_be_square = job == "certify" and not is_lazy(first)
+    signs = _square_signs(len(first), len(subject.models)) if may_be_square else []
     return Source(
         spec=spec, subject=subject, reduce=reduce, remarks=signs, class_order=_order(first)
     )
@@ -158,11 +151,8 @@ def array_source(job: str, data: Mapping[str, Any], options: Mapping[str, Any]) 
 
 def _titled(name: str, values: Any) -> str:
     """The argument's name, and that of a series, which may say what it holds."""
-    title = (
-        getattr(values, "name", None)
-        if hasattr(values, "iloc") or hasattr(values, "alias")
-        else None
-    )
+    is_series = hasattr(values, "iloc") or hasattr(values, "alias")
+    title = getattr(values, "name", None) if is_series else None
     return f"{name} {title!r}" if title else name
 
 

@@ -89,9 +89,8 @@ class Combined:
     def coded(self, name: str, *, classes: bool = False) -> Labels:
         if (key := (name, classes)) not in self._coded:
             labels = Labels.joined([t.coded(own, classes=classes) for t, own in self._having(name)])
-            self._coded[key] = Labels(
-                np.append(labels.codes, -1)[self._origins(name)], labels.names
-            )
+            codes = np.append(labels.codes, -1)[self._origins(name)]
+            self._coded[key] = Labels(codes, labels.names)
         return self._coded[key]
 
     def is_binary(self, name: str) -> bool:

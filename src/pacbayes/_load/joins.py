@@ -56,9 +56,8 @@ def joined(
         aliases = {name + OF_BASELINE: tables["baseline"].resolve(name) for name in predictions}
         columns["baseline"] |= aliases
         spec = replace(spec, baseline_columns=tuple(aliases))
-    pieces = {
-        role: Piece(tables[role], at, columns[role]) for role, at in zip(tables, ids, strict=True)
-    }
+    places = dict(zip(tables, ids, strict=True))
+    pieces = {role: Piece(tables[role], places[role], columns[role]) for role in tables}
     table = Combined(list(pieces.values()), max(int(at.max()) for at in ids) + 1)
     spec = resolved(replace(spec, target=alias, on=key), table)
     for (role, short), (_, other) in permutations(pieces.items(), 2):
@@ -80,10 +79,8 @@ def _matched(
     tables: Sequence[Columns], spec: Spec, remarks: list[Remark]
 ) -> tuple[tuple[str, ...], list[Ints]]:
     """The columns that join the tables, and the row that each of their rows becomes."""
-    rows, owners = (
-        Combined.stacked(tables),
-        layout.labelled([*map(str, range(len(tables)))], tables),
-    )
+    rows = Combined.stacked(tables)
+    owners = layout.labelled([*map(str, range(len(tables)))], tables)
     used = {spec.target, spec.model_column, *spec.value_columns}
     key = tuple(map(rows.resolve, spec.on)) or layout.question_key(rows, owners, used)
     if spec.truth and not key:

@@ -81,9 +81,8 @@ def with_key(table: Columns, spec: Spec, models: Labels) -> Spec:
     if spec.attempts and spec.groups and not spec.on:
         return _within_groups(table, spec, models)
     used = {spec.target, spec.model_column, *spec.value_columns, *spec.judge, spec.weights}
-    if not (key := spec.on or question_key(table, models, used)) and (
-        spec.attempts or spec.model_column
-    ):
+    key = spec.on or question_key(table, models, used)
+    if not key and (spec.attempts or spec.model_column):
         raise InputError(
             "Say which column names the question, with --on COL. The columns are: "
             f"{listing(table.names)}."
@@ -240,12 +239,11 @@ def in_the_pair(models: Labels, spec: Spec) -> Bools:
 def check_named(models: Labels, spec: Spec) -> None:
     """Refuse a comparison whose --model, or whose baseline beside that, is none of these."""
     names = sorted(models.counts())
+    elsewhere = spec.sides or spec.baseline_in_columns
     for wanted in spec.models if spec.is_paired else ():
         if wanted not in names:
             raise InputError(f"--model {wanted!r} names no model. They are: {listing(names)}.")
-        if spec.baseline and not (
-            spec.sides or spec.baseline_in_columns or spec.baseline[0] in names
-        ):
+        if spec.baseline and not elsewhere and spec.baseline[0] not in names:
             raise _no_baseline(spec, names, "models")
 
 
@@ -325,15 +323,14 @@ def usual_score(table: Columns) -> list[str]:
 
 def _predicts(table: Columns, name: str, truth: str) -> bool:
     """Whether a column goes with the true numbers, or with one of two classes, beyond chance."""
-    if not _holds_numbers(table, truth):
-        classes = table.coded(truth)
-        true = classes.codes * float(len(classes.names) == 2)
-    else:
+    if _holds_numbers(table, truth):
         true = table.numbers(truth)
+    else:
+        classes = table.coded(truth)
+        true = classes.codes.astype(np.float64) * (len(classes.names) == 2)
     pairs = pl.DataFrame([true, table.numbers(name)]).drop_nans()
-    return bool(
-        np.abs(pairs.select(pl.corr(*pairs.columns)).item()) > min(0.3, 3 / len(true) ** 0.5)
-    )
+    correlation = np.abs(pairs.select(pl.corr(*pairs.columns)).item())
+    return bool(correlation > min(0.3, 3 / len(true) ** 0.5))
 
 
 def refuse_losses(names: Sequence[str]) -> None:
@@ -348,9 +345,8 @@ def refuse_losses(names: Sequence[str]) -> None:
 def _may_be_scores(table: Columns, name: str) -> bool:
     numbered = all(re.fullmatch(r"column \d+", other) for other in table.names)  # It has no header.
     counter = _NO_SCORE.fullmatch(fold(name)) and not (numbered or name.isdigit())
-    return not (counter or is_id_like(name) or names_questions(name)) and _holds_numbers(
-        table, name
-    )
+    is_id = counter or is_id_like(name) or names_questions(name)
+    return not is_id and _holds_numbers(table, name)
 
 
 def _holds_numbers(table: Columns, name: str) -> bool:

@@ -14,6 +14,7 @@ from pacbayes._metrics import canonical
 
 OF_BASELINE = " (baseline)"  # After the names of the predictions in a baseline's own table.
 LOSSES = ("absolute", "squared", "pinball", "zero-one", "brier", "log")
+_VALUES = ("loss_columns", "score_columns", "predictions", "baseline_columns")
 _ONE_RECORD = (
     "But there is a single record, which looks like a summary. Give a file with a record for each "
     "question, or name their list with --records KEY."
@@ -30,14 +31,7 @@ def with_exact_names(spec: Spec, table: Columns) -> Spec:
     names: dict[str, Any] = {}
     for field in spec.given("target", "groups", "strata", "weights", "model_column"):
         names[field] = table.resolve(getattr(spec, field))
-    for field in (
-        "loss_columns",
-        "score_columns",
-        "predictions",
-        "baseline_columns",
-        "judge",
-        "on",
-    ):
+    for field in (*_VALUES, "judge", "on"):
         names[field] = tuple(map(table.resolve, getattr(spec, field)))
     by = tuple(dict.fromkeys(_subgroup_name(name, table) for name in spec.by))
     conditions = map(condition_in, spec.where)

@@ -40,12 +40,10 @@ def pairing_signs(table: Columns, spec: Spec, models: Labels, questions: Ints) -
     places = places[:, (places >= 0).all(axis=0)]
     if spec.truth or len(places) < 2 or places.shape[1] < _FEW_ROWS:
         return []
-    ending = f"They are paired by {listing(spec.on) or 'position'}. {PAIR_THEM}"
-    signs = (
-        Sign("sorted-apart", f"{cause}. {ending}", "the rows that are paired belong together")
-        for cause in _causes(table, spec, places)
-    )
-    return [*signs][:1]
+    if not (causes := list(_causes(table, spec, places))):
+        return []
+    text = f"{causes[0]}. They are paired by {listing(spec.on) or 'position'}. {PAIR_THEM}"
+    return [Sign("sorted-apart", text, "the rows that are paired belong together")]
 
 
 def _causes(table: Columns, spec: Spec, places: Ints) -> Iterator[str]:

@@ -126,23 +126,18 @@ def rows_of(chunk: Chunk, spec: Spec) -> Rows:
     elif spec.job == "audit" and spec.target and (spec.kind != "numbers" or spec.are_intervals):
         outputs = tuple(_predictions(table, model) for model in spec.each_model)
     else:
-        outputs = tuple(
-            map(classes, spec.value_columns)
-            if spec.kind == "classes"
-            else map(numbers, spec.value_columns)
-        )
+        outputs = tuple(map(classes if spec.kind == "classes" else numbers, spec.value_columns))
     read = numbers if spec.kind == "numbers" else classes
-    weights = spec.weights and table.numbers(spec.weights, spec.max_weight or 1.0, 0.0)
+    weights = table.numbers(spec.weights, spec.max_weight or 1.0, 0.0) if spec.weights else None
+    of_losses = bool(spec.loss_columns)
     return Rows(
         outputs=outputs,
         target=read(spec.target) if spec.target and spec.kind != "own" else None,
         own=own,
-        judges=tuple(
-            table.numbers(name, high, is_loss=bool(spec.loss_columns)) for name in spec.judge
-        ),
+        judges=tuple(table.numbers(name, high, is_loss=of_losses) for name in spec.judge),
         groups=table.coded(spec.groups) if spec.groups else None,
         strata=table.coded(spec.strata) if spec.strata else None,
-        weights=weights if spec.weights else None,  # type: ignore[arg-type]
+        weights=weights,
         subgroups={name: subgroups_in(table, name, chunk.asked) for name in spec.by},
         asked=chunk.asked,
         binary=spec.binary or (bool(spec.by) and _are_zeros_and_ones(table, spec)),

@@ -120,10 +120,9 @@ def _with_models(sides: Sides, table: Columns, spec: Spec) -> tuple[Spec, Labels
         return spec, layout.labelled([""], [table])
     column = spec.model_column or layout.model_column_in(table, needed=not wide and len(files) == 1)
     if column is None:
-        by_file = len(files) > 1 and not wide
-        return spec, layout.labelled(_file_names(files), files) if by_file else layout.labelled(
-            [""], [table]
-        )
+        if len(files) > 1 and not wide:
+            return spec, layout.labelled(_file_names(files), files)
+        return spec, layout.labelled([""], [table])
     if wide:
         raise InputError(f"Column {column!r} names each row's model, so give one --score-column.")
     return replace(spec, model_column=column), layout.labels_in(table, column, "model")

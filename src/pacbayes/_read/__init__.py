@@ -13,17 +13,15 @@ import polars as pl
 
 from pacbayes._cells import numerals
 from pacbayes._cells.dates import parse_dates
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing
 from pacbayes._read.files import Partition, expand, open_partitions, read_table
-from pacbayes._read.logs.joining import Attempts, join_logs
-from pacbayes._read.names import fold, listing, quoted
+from pacbayes._read.logs.joining import join_logs
+from pacbayes._read.names import fold
 from pacbayes._read.source import ReadOptions
-from pacbayes._read.summaries import is_summary_label
-from pacbayes._read.table import Habits, Table, join_tables
+from pacbayes._read.table import Table
 
-__all__ = ["Attempts", "Habits", "Partition", "ReadOptions", "Table", "expand", "fold", "listing"]
-__all__ += ["is_summary_label", "join_logs", "join_tables", "open_partitions", "quoted", "read"]
-__all__ += ["read_table"]
+__all__ = ["Partition", "ReadOptions", "Table", "expand", "fold", "join_logs", "open_partitions"]
+__all__ += ["read", "read_table"]
 
 _CODE = r"^(?:0[0-9]+|-?[0-9]{19,})$"  # Such as 007: as a number it would lose digits.
 

@@ -73,9 +73,8 @@ class _Whole:
                 reader = others.read_lighteval if start[1:2] == b"A" else inspect_ai.read_archive
                 log = None if start[0] == 0xD0 else reader(source)
             return read_workbook(source, options) if log is None else log
-        with refusing(
-            (RecursionError,), f"{source.name} is nested too deeply", "Save flat records."
-        ):
+        too_deep = f"{source.name} is nested too deeply"
+        with refusing((RecursionError,), too_deep, "Save flat records."):
             rest = json_values(source, options)
             values = chain([first := next(rest)], rest)
             for read in _JSON_LOGS if options.records is None else ():
@@ -236,11 +235,8 @@ def _file_verdict(partition: Partition) -> Verdict:
 
 def _read_whole(file: _Part, options: ReadOptions) -> Table:
     table = _with_rows(_with_options(file.whole(), options))
-    if (
-        options.skip_summaries is False
-        or table.log
-        or not len(rows := summaries.suspects_in(table))
-    ):
+    keeps_all = options.skip_summaries is False or table.log
+    if keeps_all or not len(rows := summaries.suspects_in(table)):
         return table
     verdict = Verdict.of([Survey.of(table, rows)], table, options.skip_summaries, whole=True)
     return _with_rows(verdict.applied(table, np.arange(len(table))))

@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pacbayes._cells.numerals import DECIMAL_NAMES, PADDING, is_missing, is_number
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._read import limits
-from pacbayes._read.names import quoted
 from pacbayes._read.source import NO_SEPARATOR, SPACE, WIDE_SPACE, ReadOptions
 
 _SEPARATORS = ("\t", ";", "|", ",", WIDE_SPACE, SPACE)  # In order of preference.
@@ -94,11 +93,8 @@ def detect_separator(split: Callable[[str], list[Row]], decimal: str | None, sou
         rows = substantial(split(separator))
         if rows and len(rows[-1].cells) > limits.COLUMNS and separator.strip(" "):
             return separator  # The caller refuses it.
-        if (
-            not rows
-            or (width := usual_width(rows)) == 1
-            or (separator == SPACE and _is_prose(rows))
-        ):
+        width = usual_width(rows) if rows else 1
+        if width == 1 or (separator == SPACE and _is_prose(rows)):
             continue
         regular = [row for row in rows if len(row.cells) == width]
         cells = [cell for row in regular[-10:] for cell in row.filled[:200]]

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pacbayes._errors import InputError
+from pacbayes._errors import listing as listing
+from pacbayes._errors import quoted as quoted
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,3 @@ class Names:
 def fold(name: str) -> str:
     """A name without its letter case, spaces and underscores."""
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def quoted(text: str, most: int = 60) -> str:
-    """A value from a file, short and harmless enough for a message."""
-    return repr(text if len(text) <= most else text[: most - 3] + "...")
-
-
-def listing(names: Sequence[str], most: int = 20) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + more

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._read import limits
-from pacbayes._read.names import Names, quoted
+from pacbayes._read.names import Names
 from pacbayes._read.source import ReadOptions, Source
 from pacbayes._read.table import Places, Table, marks_of
 from pacbayes._read.text import plain_line_ends

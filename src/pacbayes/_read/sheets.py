@@ -8,9 +8,9 @@ from dataclasses import replace
 import fastexcel
 import polars as pl
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing
 from pacbayes._read import limits
-from pacbayes._read.names import fold, listing
+from pacbayes._read.names import fold
 from pacbayes._read.source import ReadOptions, Source, open_archive, refusing, unzipped
 from pacbayes._read.table import Table
 from pacbayes._read.text import open_text

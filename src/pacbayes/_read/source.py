@@ -162,9 +162,8 @@ class Source:
         for piece in self.pieces(16 * limits.MIB, encoding=encoding):
             pieces.append(piece)
             total += len(piece)
-            limits.check(
-                max(total, self.size), limits.WHOLE_BYTES, "bytes when unpacked", self.name
-            )
+            held = max(total, self.size)
+            limits.check(held, limits.WHOLE_BYTES, "bytes when unpacked", self.name)
         return b"".join(pieces)
 
     def seekable(self) -> Path | io.BytesIO:

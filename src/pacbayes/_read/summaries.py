@@ -13,9 +13,8 @@ import numpy as np
 import polars as pl
 
 from pacbayes._cells import numerals
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._numerics import Bools, Floats, Ints
-from pacbayes._read.names import quoted
 from pacbayes._read.table import Table
 
 _MEANS = (
@@ -56,9 +55,8 @@ def is_summary_label(label: str) -> bool:
 def _is_wordy(cells: Iterable[str]) -> bool:
     """Whether most of a column's first cells are neither numbers nor answers such as yes."""
     known = [*islice((cell for cell in map(str.strip, cells) if not numerals.is_missing(cell)), 40)]
-    return 2 * sum(numerals.is_number(c) or c.lower() in numerals.ANSWERS for c in known) < len(
-        known
-    )
+    values = sum(numerals.is_number(cell) or cell.lower() in numerals.ANSWERS for cell in known)
+    return 2 * values < len(known)
 
 
 def label_columns(heads: Sequence[Sequence[str] | None]) -> list[int]:
@@ -92,14 +90,12 @@ def suspects_in(table: Table) -> pl.DataFrame:
     heads = [head_of(table.columns.get(index)) for index in range(min(len(table.names), 100))]
     columns = {index: table.columns[index].cast(pl.String) for index in label_columns(heads)}
     labels = {index: _labels(column, index) for index, column in columns.items()}
-    if not any(map(len, labels.values())):
+    if not (labels := {index: frame for index, frame in labels.items() if len(frame)}):
         return pl.DataFrame()
     if len(table) > _SAMPLE and len(sample := _rows(columns, labels, _SAMPLE)) > 20:
         trial = _Trial([Survey.of(table.head(_SAMPLE), sample)])
         common = sample.filter(trial.is_class, pl.len().over("word") > 20)
-        labels = {
-            i: frame.join(common, "word", "anti") for i, frame in labels.items() if len(frame)
-        }
+        labels = {index: frame.join(common, "word", "anti") for index, frame in labels.items()}
     return _rows(columns, labels, len(table))
 
 

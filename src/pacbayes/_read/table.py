@@ -12,10 +12,10 @@ from pacbayes._cells import numerals
 from pacbayes._cells.dates import parse_dates, shown_order
 from pacbayes._cells.numerals import PADDING, Mark, canonical
 from pacbayes._data.labels import Labels
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._numerics import Floats, Ints
 from pacbayes._read import limits
-from pacbayes._read.names import Names, fold, quoted
+from pacbayes._read.names import Names, fold
 from pacbayes._read.source import Source, refusing
 from pacbayes._remarks import Remark, Sign
 
@@ -215,28 +215,22 @@ class Table:
 
     def labels(self, name: str) -> NDArray[Any]:
         """The labels of `coded` as an object array of text, with None where missing."""
-        labels = self.coded(name)
-        return np.append(labels.names, np.array([None]))[labels.codes]
+        return self.coded(name).array()
 
     def classes(self, name: str) -> NDArray[Any]:
         """`labels` for a column in which two codes, such as 3.1 and 3.10, must not merge."""
         self._check_classes(*self._column(name))
         return self.labels(name)
 
-    def habits(self, name: str) -> Habits:
-        """How the column writes numbers and dates, as far as it shows."""
-        column, mark = self._column(name)
-        if column.dtype != pl.String:
-            return Habits()
-        order = shown_order(_respelled(column, mark)) if self.day_first is None else self.day_first
-        return Habits(mark.value if mark in (Mark.POINT, Mark.COMMA) else None, order)
-
     def assuming(self, name: str, habits: Habits) -> "Table":
         """The table with another file's habits, where this column does not show its own."""
-        shown, marks = self.habits(name), list(self.marks)
-        if shown.decimal is None and habits.decimal is not None:
+        (column, mark), marks = self._column(name), list(self.marks)
+        if column.dtype != pl.String:
+            return replace(self, day_first=habits.day_first)
+        if mark not in (Mark.POINT, Mark.COMMA) and habits.decimal is not None:
             marks[self._index(name)] = Mark(habits.decimal)
-        day_first = habits.day_first if shown.day_first is None else shown.day_first
+        shown = shown_order(_respelled(column, mark)) if self.day_first is None else self.day_first
+        day_first = habits.day_first if shown is None else shown
         return replace(self, marks=tuple(marks), day_first=day_first)
 
     def typed(self, name: str) -> pl.Series:

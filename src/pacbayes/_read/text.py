@@ -17,11 +17,11 @@ import numpy as np
 import polars as pl
 
 from pacbayes._cells.numerals import Mark, decimal_marks, is_number
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._numerics import Bools, Ints
 from pacbayes._read import layout, limits, summaries
 from pacbayes._read.layout import Row, split_rows
-from pacbayes._read.names import Names, quoted
+from pacbayes._read.names import Names
 from pacbayes._read.source import SEPARATORS, SPACE, WIDE_SPACE, ReadOptions, Source
 from pacbayes._read.table import Places, Table
 from pacbayes._remarks import Remark
@@ -432,10 +432,8 @@ def _first_lines(source: Source, encoding: str | None) -> bytes:
 
 def _past_lines(head: bytes, start: int, count: int) -> int:
     """The offset that lies so many lines after ``start``."""
-    ends = [
-        start,
-        *(end.end() for end in islice(_LINE_END.finditer(head, start), min(count, len(head)))),
-    ]
+    line_ends = islice(_LINE_END.finditer(head, start), min(count, len(head)))
+    ends = [start, *(end.end() for end in line_ends)]
     return ends[count] if count < len(ends) else len(head)
 
 

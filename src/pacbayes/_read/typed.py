@@ -88,18 +88,15 @@ class ParquetPart:
     def split(self) -> list["ParquetPart"]:
         most = limits.CHUNK_CELLS * max(1, limits.CHUNKS_PER_PARTITION // 4)
         shares = _shares(self.rows, ceil(len(self.rows) / most))
-        sizes = map(len, _shares(range(self.size), len(shares)))
-        return [
-            replace(self, rows=rows, size=size) for rows, size in zip(shares, sizes, strict=True)
-        ]
+        pairs = zip(shares, _shares(range(self.size), len(shares)), strict=True)
+        return [replace(self, rows=rows, size=len(span)) for rows, span in pairs]
 
     def _tables(self, wanted: Sequence[int], count: int) -> Iterator[Table]:
         with scanned(self.source) as scan:
             columns = _flat_columns(scan, self.source)
+            chosen = [columns[index] for index in wanted]
             for rows in _shares(self.rows, count):
-                frame = (
-                    scan.slice(rows.start, len(rows)).select(columns[i] for i in wanted).collect()
-                )
+                frame = scan.slice(rows.start, len(rows)).select(chosen).collect()
                 if frame.height != len(rows):
                     raise InputError(f"{self.source.name} changed while it was being read.")
                 loaded = dict(zip(wanted, frame, strict=True))

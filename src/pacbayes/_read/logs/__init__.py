@@ -22,8 +22,8 @@ import polars as pl
 
 from pacbayes._cells.numerals import Mark
 from pacbayes._data.attempts import MEAN, Reducer
-from pacbayes._errors import InputError
-from pacbayes._read.names import Names, listing
+from pacbayes._errors import InputError, listing
+from pacbayes._read.names import Names
 from pacbayes._read.records import columns_of, series_of, valid_text
 from pacbayes._read.source import Source, open_source, refusing
 from pacbayes._read.table import Places, Table
@@ -285,9 +285,8 @@ def checked(meaning: Meaning, name: str, reported: Any, mean: float) -> Meaning:
         f"A log's summary gives {name!r} as {reported:.4g}, but its samples give {mean:.4g}. They "
         "were cut off or edited, or the tool reads them another way. Give the original log."
     )
-    return replace(
-        meaning, sign=Sign("summary-differs", text, "the samples, not the summary, are right")
-    )
+    sign = Sign("summary-differs", text, "the samples, not the summary, are right")
+    return replace(meaning, sign=sign)
 
 
 def aggregated(how: Any, direction: bool | None) -> Meaning:

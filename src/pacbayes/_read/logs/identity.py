@@ -73,9 +73,8 @@ def names_of(
     for setup, model, task in zip(setups, models, tasks, strict=True):
         by_task.setdefault(task, {}).setdefault(model, []).append(setup)
     keys = {task: _telling(groups.values(), (1,)) for task, groups in by_task.items()}
-    return models, [
-        _named(task, setup, keys[task]) for setup, task in zip(setups, tasks, strict=True)
-    ]
+    pairs = zip(setups, tasks, strict=True)
+    return models, [_named(task, setup, keys[task]) for setup, task in pairs]
 
 
 def _telling(groups: Iterable[Sequence[Setup]], ranks: Collection[int]) -> list[_Key]:
@@ -109,17 +108,13 @@ def same_questions(frame: pl.DataFrame) -> tuple[Ints, list[Sign]]:
     rows, signs = rows.with_columns(_of_sample("question")), list[Sign]()
     samples = rows.drop_nulls("question").unique(["log", "sample"])
     if samples.n_unique(["log", "question"]) < len(samples):
-        rows, signs = _with_details(
-            rows, frame.select(name for name in frame.columns if _DETAIL.fullmatch(name))
-        )
+        details = frame.select(name for name in frame.columns if _DETAIL.fullmatch(name))
+        rows, signs = _with_details(rows, details)
     rows = _with_unseen(rows) if rows["question"].has_nulls() else rows
     numbers = rows["question"].rank("dense").to_numpy().astype(np.int64) - 1
     first = np.unique(numbers, return_index=True)[1]
-    return numbers, [
-        *signs,
-        *_reworded(rows.with_columns(question=numbers)),
-        *_shared_sources(frame[first]),
-    ]
+    signs += _reworded(rows.with_columns(question=numbers))
+    return numbers, [*signs, *_shared_sources(frame[first])]
 
 
 def _of_sample(name: str) -> pl.Expr:
@@ -174,9 +169,7 @@ def _with_unseen(rows: pl.DataFrame) -> pl.DataFrame:
     One takes the question that has its id in another log, unless its own log has that already.
     Failing that, one that never ran takes any question of its task that its log lacks.
     """
-    known = (
-        rows.drop_nulls("question").select("task", "sample", "question").unique().sort("question")
-    )
+    known = rows.drop_nulls("question")["task", "sample", "question"].unique().sort("question")
     by_sample, parts = dict(known["sample", "question"].iter_rows()), []
     for part in rows.partition_by("log", maintain_order=True):
         taken, guesses = set(part["question"]), {}
@@ -198,12 +191,8 @@ def _reworded(rows: pl.DataFrame) -> Iterator[Sign]:
     """A sign if questions differ in content, and agree in id and target beyond chance."""
     samples = rows.drop_nulls("target").unique(["log", "task", "id"])
     ordered = pl.col("id", "target", "question").sort_by("id")
-    runs = (
-        samples.group_by("log", "task")
-        .agg(ordered)
-        .sort("task")
-        .unique("question", maintain_order=True)
-    )
+    runs = samples.group_by("log", "task").agg(ordered)
+    runs = runs.sort("task").unique("question", maintain_order=True)
     alike: dict[object, list[tuple[str, dict[str, str], dict[str, int]]]] = {}
     for _, task, ids, targets, questions in runs.iter_rows():
         by_id = dict(zip(ids, targets, strict=True)), dict(zip(ids, questions, strict=True))
@@ -221,9 +210,8 @@ def _reworded(rows: pl.DataFrame) -> Iterator[Sign]:
                     "targets, as reworded or translated questions do. To count each once, pass "
                     "--groups id."
                 )
-                yield Sign(
-                    "reworded-questions", text, "they are unrelated questions", ("--groups", "id")
-                )
+                assumption = "they are unrelated questions"
+                yield Sign("reworded-questions", text, assumption, ("--groups", "id"))
                 return
 
 
@@ -234,17 +222,14 @@ def _shared_sources(questions: pl.DataFrame) -> Iterator[Sign]:
     """
     for name in (name for name in questions.columns if name.startswith(("metadata.", "doc."))):
         field = "" if name == "doc.id" else name.rpartition(".")[2]  # That starts again by split.
-        if not (
-            _SHARED_TEXT.fullmatch(field) or (is_id_like(field) and is_id(field, questions[name]))
-        ):
+        identifies = is_id_like(field) and is_id(field, questions[name])
+        if not (identifies or _SHARED_TEXT.fullmatch(field)):
             continue
-        values = questions.select("task", value=pl.col(name).cast(pl.String)).filter(
-            pl.col("value") != ""
-        )
+        values = questions.select("task", value=pl.col(name).cast(pl.String))
+        values = values.filter(pl.col("value") != "")
         counts = values.group_by("task", "value").len().sort("len", descending=True)["len"]
-        if len(counts) > values["task"].n_unique() and len(counts) - 1 < 0.8 * int(
-            counts[1:].sum()
-        ):
+        repeat_often = len(counts) - 1 < 0.8 * int(counts[1:].sum())
+        if len(counts) > values["task"].n_unique() and repeat_often:
             text = (
                 f"{len(values):,} questions have only {len(counts):,} values of {name!r}, and "
                 f"those that share one are seldom independent. Pass --groups {name}."

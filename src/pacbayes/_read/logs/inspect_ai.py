@@ -17,11 +17,10 @@ from zipfile import ZipFile
 import numpy as np
 
 from pacbayes._data.attempts import MEAN, Reducer
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing, quoted
 from pacbayes._numerics import Floats, Ints
 from pacbayes._read import limits, logs
 from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, digest_of, section
-from pacbayes._read.names import listing, quoted
 from pacbayes._read.records import Values
 from pacbayes._read.source import ReadOptions, Source, open_archive, unzipped
 from pacbayes._read.table import Table
@@ -118,9 +117,8 @@ def _table(source: Source, header: _Object, samples: Iterable[_Object]) -> Table
         text = f"{len(absent):,} of a log's {len(attempts):,} planned samples are not in it"
         notes.append(Remark("never-ran", f"{text}, and count as missing."))
     if scoring.edited:
-        notes.append(
-            Remark("edited-scores", f"Samples with edited scores: {len(scoring.edited):,}.")
-        )
+        text = f"Samples with edited scores: {len(scoring.edited):,}."
+        notes.append(Remark("edited-scores", text))
     seed = config.get("sample_shuffle")  # 0 is a seed.
     shuffled = dataset.get("shuffled") or not (seed is None or seed is False)
     size, in_order = dataset.get("samples"), not shuffled
@@ -138,19 +136,14 @@ def _settings(header: _Object) -> tuple[_Object, _Object, _Object]:
     spec, plan = section(header, "eval"), section(header, "plan")
     of_run = section(spec, "model_args") | section(spec, "model_generate_config")
     of_run |= {"solver": _short(spec.get("solver") or ""), "solver_args": spec.get("solver_args")}
-    of_run |= {
-        role: section(given).get("model") for role, given in section(spec, "model_roles").items()
-    }
+    of_run |= {role: section(m).get("model") for role, m in section(spec, "model_roles").items()}
     steps = [(_short(step.get("solver")), step.get("params")) for step in plan.get("steps") or []]
     of_task = section(plan, "config") | {key: section(spec, "config").get(key) for key in _BUDGETS}
     of_task |= {"plan": "+".join(name for name, _ in steps)}
     for number, (name, params) in enumerate(steps):
         of_task[name if name not in of_task else f"{name}{number}"] = params
-    return (
-        of_run,
-        {"data": section(spec, "dataset").get("name")} | section(spec, "task_args"),
-        of_task,
-    )
+    arguments = {"data": section(spec, "dataset").get("name")} | section(spec, "task_args")
+    return of_run, arguments, of_task
 
 
 def _asked(sample: _Object) -> tuple[str | None, str | None, _Object]:
@@ -168,26 +161,19 @@ def _asked(sample: _Object) -> tuple[str | None, str | None, _Object]:
     for message in given if isinstance(given, list) else [{"content": given}]:
         content, into = message.get("content"), system if message.get("role") == "system" else asked
         for part in content if isinstance(content, list) else [{"text": content}]:
-            text = part.get("text")
-            into.append(
-                sorted((k, resolved(v)) for k, v in part.items())
-                if text is None
-                else str(resolved(text)).strip()
-            )
+            if (text := part.get("text")) is None:
+                into.append(sorted((k, resolved(v)) for k, v in part.items()))
+            else:
+                into.append(str(resolved(text)).strip())
     target = sample.get("target") or []
     targets = list(map(str, target if isinstance(target, list) else [target]))
     lettered = dict(zip("ABCDEFGHIJKLMNOPQRSTUVWXYZ", choices, strict=False))
     answers = sorted(lettered.get(answer.strip(), answer) for answer in targets)
-    setting = {
-        key: digest_of(sample[key]) for key in ("files", "setup", "sandbox") if sample.get(key)
-    }
+    setting = {k: digest_of(sample[k]) for k in ("files", "setup", "sandbox") if sample.get(k)}
     setting |= {"system": digest_of(system)} if system else {}
     question = logs.digest(str((asked, answers, sorted(choices)))) if given else None
-    return (
-        question,
-        " | ".join(targets) or None,
-        {"metadata": section(sample, "metadata")} | setting,
-    )
+    metadata = {"metadata": section(sample, "metadata")} | setting
+    return question, " | ".join(targets) or None, metadata
 
 
 def _planned(header: _Object, recorded: list[str], source: str) -> list[tuple[str, int]]:
@@ -313,9 +299,8 @@ def _judged(
             has_mean = True
             if params.get("all") == "groups":
                 meaning = replace(meaning, strata=f"metadata.{params['group_key']}")
-            meaning = (
-                logs.checked(meaning, name, value, mean) if complete and not inner else meaning
-            )
+            if complete and not inner:
+                meaning = logs.checked(meaning, name, value, mean)
         elif kind not in _SPREADS:
             has_mean |= logs.agrees(value, mean)
             others[f"{kind} with its own to_float" if kind in _MEANS else kind] = None
@@ -336,9 +321,8 @@ def _fitted(name: str, values: Floats, samples: Ints, logged: Floats) -> Reducer
     logged = np.where(np.bincount(samples, np.isnan(values)) > 0, np.nan, logged)
 
     def excess(threshold: float | None) -> Floats:
-        found = np.nan_to_num(
-            replace(reducer, threshold=threshold).reduce(values, samples) - logged
-        )
+        reduced = replace(reducer, threshold=threshold).reduce(values, samples)
+        found = np.nan_to_num(reduced - logged)
         return np.where(np.abs(found) > 1e-9 * np.maximum(1, np.abs(logged)), found, 0.0)
 
     threshold = 1.0 if reducer.counts else None
@@ -363,9 +347,9 @@ def _short(name: Any) -> str:
 
 
 def _grade(value: Any) -> Any:
-    return (
-        _GRADES.get(value, _ANSWERS.get(value.lower(), value)) if isinstance(value, str) else value
-    )
+    if not isinstance(value, str):
+        return value
+    return _GRADES.get(value, _ANSWERS.get(value.lower(), value))
 
 
 def _number(value: Any) -> float:

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from pacbayes._cells.numerals import Mark
 from pacbayes._data.attempts import MEAN, Reducer
-from pacbayes._data.labels import Labels
-from pacbayes._errors import InputError
+from pacbayes._data.labels import Labels, combinations
+from pacbayes._errors import InputError, listing
 from pacbayes._numerics import Bools, Ints
 from pacbayes._read.logs import HASHED, Log, Meaning, sampling
 from pacbayes._read.logs.identity import LOG, names_of, same_questions
-from pacbayes._read.names import Names, fold, listing
+from pacbayes._read.names import Names, fold
 from pacbayes._read.source import Source
 from pacbayes._read.table import Places, Table
 from pacbayes._remarks import Remark, Sign
@@ -66,7 +66,6 @@ class Attempts:
     unit: Ints  # The attempts that a reducer takes together share a number.
     rule: Ints  # The place in ``rules`` of the row's reducer.
     rules: tuple[Reducer, ...]
-    planned: Bools  # True for a sample that was planned and never ran.
     benchmark: int | None = None  # How many questions their data sets have, if every log says.
     configurations: str = ""  # A sentence that tells apart the models whose names have a hash.
 
@@ -121,7 +120,7 @@ def join_logs(
     model, task, logs = _labels(frame["model"]), _labels(tasks), [logs[at] for at in used]
     if not logs:
         empty = (whole.take(rows), (), (), None, False, None, None, side, model, False)
-        return Attempts(*empty, side, task, side, side, (), side > 0)
+        return Attempts(*empty, side, task, side, side, ())
 
     chosen = _chosen(logs, wanted, candidates)
     names = tuple(dict.fromkeys(name for columns in chosen for name in columns))
@@ -141,10 +140,9 @@ def join_logs(
     remarks += [sign for sign in signs if sign.remedy != ("--groups", strata)]
     remarks += [meaning.sign for _, meaning in meanings if meaning.sign]
     # A log's own reducer takes one sample's epochs; any other, all the attempts at a question.
-    sample = is_own * (1 + _numbered(log, _labels(frame["sample"]).codes))
-    extents = sampling.extents_of(
-        [*map(_log, logs)], frame.select(shown=tasks, log=log, task="task")
-    )
+    sample = is_own * (1 + combinations([log, _labels(frame["sample"]).codes])[0])
+    of_tasks = frame.select(shown=tasks, log=log, task="task")
+    extents = sampling.extents_of([*map(_log, logs)], of_tasks)
     remarks += sampling.remarks_on(extents, population, question.max() + 1)
     if configurations := _configurations(logs, model, log):
         remarks.append(Remark("configurations", configurations))
@@ -161,10 +159,9 @@ def join_logs(
         unnamed=bool(unnamed[rows].any()),
         question=question,
         task=task,
-        unit=_numbered(side, model.codes, task.codes, rule, question, sample),
+        unit=combinations([side, model.codes, task.codes, rule, question, sample])[0],
         rule=rule,
         rules=rules,
-        planned=~frame["ran"].to_numpy(),
         benchmark=sampling.size_of(extents),
         configurations=configurations,
     )
@@ -248,8 +245,8 @@ def _unknown_models(logs: Sequence[Table], used: Ints) -> list[Remark]:
 def _names(logs: Sequence[Table], rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
     """Each row's model and task, with the settings that tell them from others of their name."""
     codes = (_labels(rows[name].cast(pl.String).fill_null("")).codes for name in ("model", "task"))
-    setup, stand_ins, setups = _numbered(rows["log"].to_numpy(), *codes), _stand_ins(logs), []
-    firsts = rows[np.unique(setup, return_index=True)[1]]
+    setup, examples = combinations([rows["log"].to_numpy(), *codes])
+    firsts, stand_ins, setups = rows[examples], _stand_ins(logs), []
     for model, task, _, at in firsts.iter_rows():
         given = _log(logs[at]).setups[model, task]
         setups.append(given._replace(model=given.model or stand_ins[at]))
@@ -272,9 +269,8 @@ def _first_copies(
     if not frame.select(key.is_duplicated().any()).item():
         return np.arange(len(frame)), np.zeros(len(frame), bool)
     attempt, columns = frame.select(key.rank("dense")).to_series(), frame.select(scores)
-    order = np.argsort(
-        columns.select(pl.sum_horizontal(pl.all().is_null())).to_series(), kind="stable"
-    )
+    gaps = columns.select(pl.sum_horizontal(pl.all().is_null())).to_series()
+    order = np.argsort(gaps, kind="stable")
     attempt, columns = attempt[order], columns[order]
     differs = pl.all().is_not_null() & pl.all().ne_missing(pl.all().first().over(attempt))
     contradicts = columns.select(pl.any_horizontal(differs)).to_series().to_numpy()
@@ -332,14 +328,6 @@ def _declared(
 def _labels(column: pl.Series) -> Labels:
     names = column.unique().sort().to_numpy().astype(object)
     return Labels(column.rank("dense").to_numpy().astype(np.int64) - 1, names)
-
-
-def _numbered(*keys: Ints) -> Ints:
-    """A number from 0 for each combination of the keys."""
-    numbers = np.zeros(len(keys[0]), np.int64)
-    for key in filter(np.any, keys):
-        numbers = np.unique(numbers * (key.max() + 1) + key, return_inverse=True)[1]
-    return numbers
 
 
 def _meaning(table: Table, name: str) -> Meaning:

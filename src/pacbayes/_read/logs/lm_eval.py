@@ -12,10 +12,10 @@ from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import Any
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing
 from pacbayes._read import logs
 from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, section
-from pacbayes._read.names import fold, listing
+from pacbayes._read.names import fold
 from pacbayes._read.records import Values, columns_of
 from pacbayes._read.source import ReadOptions, Source
 from pacbayes._read.table import Table
@@ -35,6 +35,7 @@ _CHOICES = re.compile(
 )
 _POINTER = re.compile(r"(?i)(.*[._])?(answer|gold|labels?|target|correct)_?(key|idx|index|letter)?")
 _PLACE = re.compile(r"[\W\d]*(?:[A-Za-z]\W*)?")  # Of the right choice, such as (B), 2 or [0, 1].
+_BOTH_WAYS = Meaning(problem="is better when high in one task, and when low in another")
 
 _Record = tuple[int, dict[str, Any]]  # With its line.
 
@@ -112,12 +113,9 @@ def _table(
             meaning = _meaning(metric, summary, name, used, mean)
             other = meanings.setdefault(metric, meaning)
             if other.higher_is_better != meaning.higher_is_better:
-                meaning = Meaning(
-                    problem="is better when high in one task, and when low in another"
-                )
-            meanings[metric] = (
-                other if other.problem or not (meaning.problem or meaning.sign) else meaning
-            )
+                meaning = _BOTH_WAYS
+            if not other.problem and (meaning.problem or meaning.sign):
+                meanings[metric] = meaning
         attempts += rows
     log = Log("lm-eval", meanings, setups, date, date, unmet, extents)
     return logs.log_table(source, log, attempts, notes, fields if len(by_task) == 1 else None)
@@ -246,9 +244,8 @@ def _meaning(metric: str, summary: Any, task: str, used: str, mean: float) -> Me
 
 def _setup(summary: Any, task: str) -> Setup:
     """The model's name has its revision, since checkpoints share a name."""
-    given, generation = (
-        _arguments(section(summary, "config").get(key)) for key in ("model_args", "gen_kwargs")
-    )
+    given = _arguments(section(summary, "config").get("model_args"))
+    generation = _arguments(section(summary, "config").get("gen_kwargs"))
     name = summary.get("model_name") or next((given[k] for k in _MODEL_KEYS if k in given), None)
     if (revision := given.pop("revision", "main")) != "main" and name:
         name = f"{name}@{revision}"
@@ -256,9 +253,8 @@ def _setup(summary: Any, task: str) -> Setup:
     of_run = given | generation | {key: summary.get(key) or None for key in _OF_RUN}
     of_task = section(config, "generation_kwargs") | {key: config.get(key) for key in _OF_TASK}
     arguments = {key: config.get(key) for key in ("dataset_name", "dataset_kwargs", "test_split")}
-    return Setup.of(
-        str(name) if name else None, task, of_run, arguments, of_task | {"shots": shots}
-    )
+    of_task["shots"] = shots
+    return Setup.of(str(name) if name else None, task, of_run, arguments, of_task)
 
 
 def _arguments(given: Any) -> dict[str, Any]:

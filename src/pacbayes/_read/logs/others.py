@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._read import limits, logs
 from pacbayes._read.logs import Attempt, Extent, Log, Meaning, Setup, digest_of, section
-from pacbayes._read.names import Names, quoted
+from pacbayes._read.names import Names
 from pacbayes._read.records import Values
 from pacbayes._read.source import ReadOptions, Source
 from pacbayes._read.table import Table
@@ -78,10 +78,8 @@ def _promptfoo(source: Source, document: _Object, records: list[_Object]) -> Tab
         attempt = str(record.get("id") or repeats[model, case])
         named = {f"namedScores.{k}": v for k, v in section(record, "namedScores").items()}
         scores = {"success": record["success"], "score": record["score"]} | named
-        place, scores = (
-            f"{record.get('testIdx', number)} of {model!r}",
-            scores if _is_graded(record) else {},
-        )
+        scores = scores if _is_graded(record) else {}
+        place = f"{record.get('testIdx', number)} of {model!r}"
         attempts.append(Attempt(*facts, attempt, True, None, place, scores, record))
     notes: list[Remark] = []
     if ungraded := sum(not attempt.scores for attempt in attempts):
@@ -117,9 +115,8 @@ def _places(records: list[_Object], tests: list[Any]) -> list[int]:
     ran, places = [section(record, "testCase", "vars") for record in records], []
     for names in set(map(frozenset, suite)):  # A test that ran also has the default variables.
         seen = {digest_of({name: given.get(name) for name in names}) for given in ran}
-        places += [
-            at for at, own in enumerate(suite) if own.keys() == names and digest_of(own) in seen
-        ]
+        alike = (at for at, own in enumerate(suite) if own.keys() == names)
+        places += [at for at in alike if digest_of(suite[at]) in seen]
     return places
 
 
@@ -139,14 +136,10 @@ def _grader_broke(result: _Object) -> bool:
 def _column(record: _Object) -> tuple[str, str, Any]:
     """A column of promptfoo's own table: a provider under one prompt."""
     provider, prompt = record["provider"], section(record, "prompt")
-    provider = (
-        provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider
-    )
-    return (
-        str(provider),
-        str(prompt.get("label") or prompt.get("display") or ""),
-        record.get("promptIdx"),
-    )
+    if isinstance(provider, dict):
+        provider = provider.get("label") or provider.get("id")
+    label = prompt.get("label") or prompt.get("display") or ""
+    return str(provider), str(label), record.get("promptIdx")
 
 
 def _promptfoo_models(
@@ -155,29 +148,21 @@ def _promptfoo_models(
     """Each column's name in this file, and how it was run."""
     prompts = section(document, "results").get("prompts") or []
     providers = section(document, "config").get("providers")
-    providers = (
-        list(map(section, providers)) if isinstance(providers, list) else [section(providers)]
-    )
+    providers = list(map(section, providers if isinstance(providers, list) else [providers]))
     several, names = len({label for _, label, _ in columns}) > 1, {}
     for provider, label, index in columns:
-        shown = (
-            label if len(label) <= 40 and "\n" not in label else f"prompt {digest_of(label)[1:7]}"
-        )
+        is_short = len(label) <= 40 and "\n" not in label
+        shown = label if is_short else f"prompt {digest_of(label)[1:7]}"
         names[provider, label, index] = f"{provider} / {shown}" if several else provider
     counts, models = Counter(names.values()), {}
     for (provider, label, index), name in names.items():
         listed = isinstance(index, int) and index < len(prompts)
         # A provider may run under another id than it was given, and its columns follow each other.
         alike = [p for p in providers if provider == (p.get("label") or p.get("id"))]
-        given = (
-            alike
-            if len(alike) == 1 or not listed
-            else providers[index * len(providers) // len(prompts) :]
-        )
-        of_run, prompt = (
-            section(given[0] if given else None, "config"),
-            prompts[index] if listed else {},
-        )
+        if len(alike) != 1 and listed:
+            alike = providers[index * len(providers) // len(prompts) :]
+        of_run = section(alike[0] if alike else None, "config")
+        prompt = prompts[index] if listed else {}
         of_task = {"prompt": prompt.get("raw", label)} | section(prompt, "config")
         of_task |= {"run.column": index} if counts[name] > 1 else {}
         arguments = {"tests": section(document, "config").get("description")}
@@ -204,14 +189,12 @@ _HELM_BINARY = re.compile(r"(quasi_)?(prefix_)?exact_match(@\d+)?")
 
 def _helm(source: Source, entries: list[_Object]) -> Table:
     path = logs.location(source)
-    spec, state = (
-        logs.side_file(path and path.with_name(f"{n}.json")) for n in ("run_spec", "scenario_state")
-    )
+    spec = logs.side_file(path and path.with_name("run_spec.json"))
+    state = logs.side_file(path and path.with_name("scenario_state.json"))
     adapter = dict(section(spec or state, "adapter_spec"))
     model = adapter.pop("model", None)
-    task = re.sub(
-        r"model(_deployment)?=[^,]*,?", "", section(spec).get("name") or "unnamed"
-    ).rstrip(":,")
+    run = section(spec).get("name") or "unnamed"
+    task = re.sub(r"model(_deployment)?=[^,]*,?", "", run).rstrip(":,")
     instances, stats, splits = {}, dict[tuple[str, int], dict[str, list[float]]](), {}
     for request in section(state).get("request_states") or []:
         if not (instance := request["instance"]).get("perturbation"):
@@ -229,23 +212,17 @@ def _helm(source: Source, entries: list[_Object]) -> Table:
     attempts = []
     for (name, trial), values in stats.items():
         instance = instances.get(name, {})
-        references = [
-            (r.get("output"), r.get("tags", ())) for r in instance.get("references") or []
-        ]
-        question = (
-            digest_of(instance["input"], sorted(map(digest_of, references))) if instance else None
-        )
-        target = " | ".join(
-            str(section(text).get("text")) for text, tags in references if "correct" in tags
-        )
+        listed = instance.get("references") or []
+        references = [(entry.get("output"), entry.get("tags", ())) for entry in listed]
+        choices = sorted(map(digest_of, references))
+        question = digest_of(instance["input"], choices) if instance else None
+        right = [str(section(text).get("text")) for text, tags in references if "correct" in tags]
         scores = {key: logs.mean_of(numbers) for key, numbers in values.items()}
-        kept = {
-            key: scores.pop(key) for key in values if _BOOKKEEPING.fullmatch(key.partition("[")[0])
-        }
+        kept = {k: scores.pop(k) for k in values if _BOOKKEEPING.fullmatch(k.partition("[")[0])}
         metadata = {"split": instance.get("split", splits.get(name)), "stats": kept}
         metadata |= {"sub_split": instance.get("sub_split"), "metadata": instance.get("extra_data")}
         facts = f"{task}/{name}", task, model, question, name, str(trial + 1), True
-        attempts.append(Attempt(*facts, target or None, quoted(name), scores, metadata))
+        attempts.append(Attempt(*facts, " | ".join(right) or None, quoted(name), scores, metadata))
     names, meanings = dict.fromkeys(name for attempt in attempts for name in attempt.scores), {}
     for name in names:
         plain = name.partition("[")[0]
@@ -271,19 +248,15 @@ _LIGHTEVAL_BINARY = re.compile(r"acc(_norm)?|q?p?em|pqem|extractive_match|maj@.*
 def is_lighteval(names: Names) -> bool:
     """Whether these are the columns of a file of details."""
     outer = {name.partition(".")[0] for name in names.unique}
-    return {"doc", "metric", "model_response"} <= outer or {
-        "example",
-        "metrics",
-        "predictions",
-    } <= outer
+    today, early = {"doc", "metric", "model_response"}, {"example", "metrics", "predictions"}
+    return today <= outer or early <= outer
 
 
 def read_lighteval(source: Source) -> Table:
     with scanned(source) as scan:
         names = scan.collect_schema().names()
-        limits.check(
-            scan.select(pl.len()).collect().item(), limits.LOG_ROWS, "samples", source.name
-        )
+        count = scan.select(pl.len()).collect().item()
+        limits.check(count, limits.LOG_ROWS, "samples", source.name)
         key = "metric" if "metric" in names else "metrics"
         rows = scan.select(name for name in names if name in (key, "doc", *_EARLY_FIELDS)).collect()
     named = _DETAILS.fullmatch(Path(source.path).name)
@@ -308,18 +281,14 @@ def read_lighteval(source: Source) -> Table:
     family, _, shots = task.rpartition("|") if re.search(r"\|\d+$", task) else (task, "", "")
     config = section(summary, "config_tasks", task) or section(summary, "config_tasks", family)
     for name in dict.fromkeys(name for attempt in attempts for name in attempt.scores):
-        metric, mean = (
-            name.removeprefix(f"{key}."),
-            logs.mean_of(a.scores.get(name) for a in attempts),
-        )
+        metric = name.removeprefix(f"{key}.")
+        mean = logs.mean_of(attempt.scores.get(name) for attempt in attempts)
         reported = section(summary, "results", task).get(metric)
         meaning = _lighteval_meaning(metric, config, logs.agrees(reported, mean))
         meanings[name] = logs.checked(meaning, name, reported, mean)
     of_run = dict(section(summary, "config_general", "model_config"))
     of_run |= section(of_run.pop("generation_parameters", None))
-    of_task = {
-        key: config.get(key) for key in ("generation_size", "stop_sequence", "prompt_function")
-    }
+    of_task = {k: config.get(k) for k in ("generation_size", "stop_sequence", "prompt_function")}
     setups = {(model, task): Setup.of(model, family, of_run, {}, of_task | {"shots": shots})}
     return logs.log_table(source, Log("lighteval", meanings, setups, date, date), attempts)
 
@@ -327,11 +296,8 @@ def read_lighteval(source: Source) -> Table:
 def _lighteval_run(source: Source, date: str) -> tuple[str | None, Any]:
     """The model and the summary, from details/MODEL/DATE/ and results/MODEL/results_DATE.json."""
     path = logs.location(source)
-    root = (
-        next((folder for folder in path.parents if folder.name == "details"), None)
-        if path
-        else None
-    )
+    folders = path.parents if path else ()
+    root = next((folder for folder in folders if folder.name == "details"), None)
     if path is None or root is None or not date or path.parent.name != date:
         return None, None
     model = path.parent.parent.relative_to(root)
@@ -354,13 +320,10 @@ def _lighteval_attempt(
     content = stem, lettered or sorted(map(str, golds)), sorted(choices), doc.get("images")
     question = digest_of(*content) if query or choices else None
     name, task = str(doc.get("id") or number), task or str(doc.get("task_name") or "unnamed")
-    scores = {
-        f"{key}.{metric}": value for metric, value in section(scores).items() if value is not None
-    }
+    scores = {f"{key}.{metric}": v for metric, v in section(scores).items() if v is not None}
     target, place = " | ".join(map(str, golds)) or None, f"{name} (row {number + 1})"
-    return Attempt(
-        f"{task}/{name}", task, model, question, name, "1", True, target, place, scores, row
-    )
+    facts = f"{task}/{name}", task, model, question, name, "1", True
+    return Attempt(*facts, target, place, scores, row)
 
 
 def _literal(text: str) -> Any:

@@ -5,10 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, quoted
 from pacbayes._read import logs
 from pacbayes._read.logs import Attempt, Log, Meaning, Setup, section
-from pacbayes._read.names import quoted
 from pacbayes._read.records import Values
 from pacbayes._read.source import ReadOptions, Source
 from pacbayes._read.table import Table

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 
 import pacbayes as pb
-from pacbayes._learn.draw import draw_rows
+from pacbayes._learn.draw import Draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -33,10 +33,10 @@ def held_out(monkeypatch):
     draws = []
 
     def recorded(*arguments):
-        draws.append(draw_rows(*arguments))
+        draws.append(Draw(*arguments))
         return draws[-1]
 
-    monkeypatch.setattr("pacbayes._learn.staged.classifier.draw_rows", recorded)
+    monkeypatch.setattr("pacbayes._learn.staged.classifier.Draw", recorded)
     return lambda: draws[-1].shuffle.rows(len(draws[-1].shuffle) // 2)
 
 

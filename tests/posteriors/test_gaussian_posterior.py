@@ -2,7 +2,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from pacbayes.posteriors._moments import ClippedLoss, Divergence, clipped_mean, pool
+from pacbayes.posteriors._moments import ClippedLoss, clipped_mean, gaussian_kl, pool
 
 LOW, HIGH = -0.4, 0.7
 
@@ -62,8 +62,8 @@ def test_pooled_statistics_cover_drawn_hypotheses(sizes):
 
 
 def test_divergence_is_a_sum_over_weights():
-    assert 500 <= Divergence(np.ones(1000), np.zeros(1000)).value <= 500 + 1e-8
+    assert 500 <= gaussian_kl(np.ones(1000), np.zeros(1000)) <= 500 + 1e-8
     exact = mp.quad(
         lambda w: mp.npdf(w, 0.3, 0.5) * mp.log(mp.npdf(w, 0.3, 0.5) / mp.npdf(w)), [-9, 0, 9]
     )
-    assert 0 <= Divergence(np.array([0.3]), np.log([0.5])).value - exact <= 1e-11
+    assert 0 <= gaussian_kl(np.array([0.3]), np.log([0.5])) - exact <= 1e-11

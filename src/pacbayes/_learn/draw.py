@@ -2,7 +2,7 @@
 
 import secrets
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -40,16 +40,30 @@ class Origin:
     signs: Signs
 
 
-@dataclass(frozen=True, kw_only=True)
 class Draw:
-    """A run's shuffle and random numbers, with what its certificate must say of them."""
+    """A run's rows, their ``shuffle`` and its ``rng``, with what its certificate must say of them.
 
-    shuffle: splits.Shuffle
-    rng: np.random.Generator
-    seed: int | None
-    words: dict[str, Any]
-    remarks: tuple[list[Remark], list[Remark]]
-    warnings: Callable[[Floats], tuple[Sign, ...]]  # Of the rows' losses. It refuses new signs.
+    It refuses the signs that are not in the estimator's ``assume``. Without a ``random_state``
+    there, the seed comes from the system, and not from NumPy's global state.
+    """
+
+    def __init__(
+        self, estimator: Any, X: Any, y: NDArray[Any], groups: Any, origin: Origin | None
+    ) -> None:
+        self.X, self.y, self._assume = X, y, estimator.assume
+        given = estimator.random_state is not None
+        seed = estimator.random_state if given else secrets.randbits(32)
+        self.rng, rows = splits.generator(seed), splits.examined_rows(len(y), groups)
+        examined = _table(X, y, rows) if origin is None else origin.table[rows]
+        if salt := splits.salt_for(examined, rows):
+            self.rng = np.random.default_rng([*self.rng.integers(2**32, size=4), *salt])
+        self._signs = signs_of(X, y, groups) if origin is None else origin.signs
+        signs = [*self._signs(None), *splits.signs_in_order(examined, salt, given=given)]
+        self._warnings = overruled(signs, self._assume)
+        self.shuffle = splits.shuffle_rows(len(y), groups, self.rng)
+        self._seed = int(seed) if isinstance(seed, Integral) else None
+        self._words = {"population": self.shuffle.noun, **(origin.words if origin else {})}
+        self._checked, self._declared = splits.seed_remarks(salt, given=given)
 
     def certificate(
         self,
@@ -67,50 +81,18 @@ class Draw:
         """
         first, by_row = len(self.shuffle) - len(losses), np.full(len(self.shuffle.order), np.nan)
         by_row[self.shuffle.rows(first)] = np.repeat(losses, self.shuffle.sizes(first))
+        known = {sign.code for sign in self._warnings}
+        new = [sign for sign in self._signs(by_row) if sign.code not in known]
         return issue(
             evidence,
-            Scope(quantity=metric.quantity, range=(0.0, worst), root=metric.root, **self.words),
-            checked=[*remarks[0], *self.remarks[0]],
-            declared=[*remarks[1], *self.remarks[1]],
-            warnings=self.warnings(by_row),
+            Scope(quantity=metric.quantity, range=(0.0, worst), root=metric.root, **self._words),
+            checked=[*remarks[0], *self._checked],
+            declared=[*remarks[1], *self._declared],
+            warnings=(*self._warnings, *overruled(new, self._assume)),
             losses=losses,
-            provenance=Provenance(seed=self.seed),
+            provenance=Provenance(seed=self._seed),
             **options,
         )
-
-
-def draw_rows(
-    random_state: Any,
-    assume: Collection[str],
-    X: Any,
-    y: NDArray[Any],
-    groups: NDArray[np.intp] | None,
-    origin: Origin | None,
-) -> Draw:
-    """Refuse the signs that are not in ``assume``, and shuffle the rows.
-
-    Without ``random_state`` the seed comes from the system, not from NumPy's global state.
-    """
-    given = random_state is not None
-    seed = random_state if given else secrets.randbits(32)
-    rng, rows = splits.generator(seed), splits.examined_rows(len(y), groups)
-    examined = _table(X, y, rows) if origin is None else origin.table[rows]
-    if salt := splits.salt_for(examined, rows):
-        rng = np.random.default_rng([*rng.integers(2**32, size=4), *salt])
-    signs = signs_of(X, y, groups) if origin is None else origin.signs
-    early = overruled([*signs(None), *splits.signs_in_order(examined, salt, given=given)], assume)
-    codes, shuffle = {sign.code for sign in early}, splits.shuffle_rows(len(y), groups, rng)
-    return Draw(
-        shuffle=shuffle,
-        rng=rng,
-        seed=int(seed) if isinstance(seed, Integral) else None,
-        words={"population": shuffle.noun, **(origin.words if origin else {})},
-        remarks=splits.seed_remarks(salt, given=given),
-        warnings=lambda losses: (
-            *early,
-            *overruled([sign for sign in signs(losses) if sign.code not in codes], assume),
-        ),
-    )
 
 
 def signs_of(X: Any, y: NDArray[Any], groups: NDArray[np.intp] | None = None) -> Signs:

@@ -187,21 +187,12 @@ class ClippedLoss:
         )
 
 
-@dataclass(frozen=True)
-class Divergence:
-    """KL(N(shift, diag(exp(2 log_ratio))) || N(0, I)): a posterior in its prior's coordinates."""
+def gaussian_kl(shift: Floats, log_ratio: Floats) -> float:
+    """KL(N(shift, diag(exp(2 log_ratio))) || N(0, I)) in nats, rounded up.
 
-    shift: Floats
-    log_ratio: Floats
-
-    @property
-    def value(self) -> float:
-        """The divergence in nats, rounded up."""
-        twice = 2 * self.log_ratio
-        total = float(self.shift @ self.shift + np.sum(np.expm1(twice) - twice)) / 2
-        return total + SUM_SLACK * (total + len(twice))
-
-    @property
-    def gradient(self) -> tuple[Floats, Floats]:
-        """Its slopes in ``shift`` and in ``log_ratio``."""
-        return self.shift, np.expm1(2 * self.log_ratio)
+    That is a posterior's divergence in its prior's coordinates. Its slopes in the two vectors are
+    ``shift`` and exp(2 log_ratio) - 1.
+    """
+    twice = 2 * log_ratio
+    total = float(shift @ shift + np.sum(np.expm1(twice) - twice)) / 2
+    return total + SUM_SLACK * (total + len(twice))

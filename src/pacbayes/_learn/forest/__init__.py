@@ -278,12 +278,9 @@ def _average(
         weights=tuple(weights.tolist()),
     )
     scope = Scope(predictor="this weighted average", quantity=loss.quantity, range=loss.range)
-    record = {
-        "checked": (*_CHECKED, targets_inside(*limits), _AVERAGE),
-        "baseline": loss.baseline(y),
-    }
-    certificate = certify(evidence, scope, method="empirical-bennett", **record)
-    return certificate, weights
+    record = {"method": "empirical-bennett", "baseline": loss.baseline(y)}
+    checked = (*_CHECKED, targets_inside(*limits), _AVERAGE)
+    return certify(evidence, scope, checked=checked, **record), weights
 
 
 def _kl(weights: Floats) -> float:

@@ -187,13 +187,12 @@ def _rebuild(
         ) from error
     if not np.isfinite(predictions).all():
         raise InputError("A member predicts NaN or infinity. Mend its settings and fit again.")
+    checked = predictions
     if not _agree(predictions, expected) and isinstance(forest, _FORESTS) and _hides_gaps(X, bag):
         # Some releases draw other splits for a column with a gap, even in a row of weight zero.
         # The tree fitted above is free of that. This twin only shows that the rows are right.
         twin = _unfitted(original.estimator)
         checked = twin.fit(X, y, sample_weight=_weights(y, bag, balance)).predict(X)
-    else:
-        checked = predictions
     if not _agree(checked, expected):
         raise InputError(
             "Fitted again on its bag alone, a member of the forest predicts something else. Either "

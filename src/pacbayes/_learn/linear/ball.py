@@ -1,7 +1,5 @@
 """The learner of Tolstikhin and Seldin (2013), made valid on raw data."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from pacbayes._learn import pace
@@ -117,9 +115,12 @@ def _best_ball(rows: Sample, delta: float) -> tuple[Floats, GibbsStatistics]:
     """
     sizes = rows.sizes[:_SEARCH_OBSERVATIONS]
     some = Sample(rows.X[: sizes.sum()], rows.y[: sizes.sum()], sizes)
-    epsilon, least = _EPSILONS[0], np.inf
-    for candidate, statistics in _shrinking_balls(some):
-        if (bound := _bound(statistics, len(rows), delta)) >= least:
+    epsilon, least, confined = _EPSILONS[0], np.inf, True
+    for candidate in _EPSILONS:
+        if confined:  # Once the solution lies inside its ball, more room changes nothing.
+            fit = BallFit.of(some.X, some.y, _solve(some, _room_for(candidate)))
+            confined = fit.room < candidate + 1e-3
+        if (bound := _bound(fit.statistics(candidate, sizes), len(rows), delta)) >= least:
             break
         epsilon, least = candidate, bound
     with pace.part(0.5):
@@ -130,15 +131,6 @@ def _best_ball(rows: Sample, delta: float) -> tuple[Floats, GibbsStatistics]:
 def _room_for(epsilon: float) -> float:
     """The largest norm of a centre whose ball lies inside the prior, rounded down."""
     return (PRIOR_RADIUS - epsilon) * (1 - SUM_SLACK)
-
-
-def _shrinking_balls(rows: Sample) -> Iterator[tuple[float, GibbsStatistics]]:
-    confined = True
-    for epsilon in _EPSILONS:
-        if confined:  # Once the solution lies inside its ball, more room changes nothing.
-            fit = BallFit.of(rows.X, rows.y, _solve(rows, _room_for(epsilon)))
-            confined = fit.room < epsilon + 1e-3
-        yield epsilon, fit.statistics(epsilon, rows.sizes)
 
 
 def _bound(statistics: GibbsStatistics, n: int, delta: float) -> float:

@@ -26,7 +26,7 @@ from pacbayes._numerics import Floats
 from pacbayes._numerics.rounding import round_up
 from pacbayes._remarks import Remark
 from pacbayes.bounds._variance import empirical_bennett_slopes
-from pacbayes.posteriors._moments import ClippedLoss, Divergence, GibbsStatistics, pool, unit_means
+from pacbayes.posteriors._moments import ClippedLoss, GibbsStatistics, gaussian_kl, pool, unit_means
 
 # The grid of prior scales, as multiples of a natural scale, each with its weight. A weight w
 # costs ln(1/w) of KL, just as a share w of delta would. The narrow prior wins unless the prior
@@ -170,7 +170,7 @@ class BoundProblem:
         return float(result.fun) * nat, self._posterior(result.x, scale, weight)
 
     def objective(self, parameters: Floats, scale: float, weight: float) -> tuple[float, Floats]:
-        """The bound and its gradient. The parameters are a `Divergence`'s two vectors, joined."""
+        """The bound and its gradient. The parameters are `gaussian_kl`'s two vectors, joined."""
         posterior = self._posterior(parameters, scale, weight)
         sizes, n = self.rows.sizes, len(self.rows)
         blocks = [slice(start, start + _BLOCK) for start in range(0, len(self.rows.y), _BLOCK)]
@@ -186,7 +186,8 @@ class BoundProblem:
         d_square = d_variance / self.span**2 * n / (n - 1)
         d_mean = np.repeat(d_risk / self.span + 2 * d_square * (means - risk), sizes)
         d_row_variance = d_square * np.repeat(spreads, sizes) / spread
-        d_shift, d_log_ratio = d_kl * np.array(Divergence(*np.split(parameters, 2)).gradient)
+        shift, log_ratio = np.split(parameters, 2)
+        d_shift, d_log_ratio = d_kl * shift, d_kl * np.expm1(2 * log_ratio)
         for block, loss in zip(blocks, losses, strict=True):
             d_centre, d_deviation = loss.gradient(d_mean[block], d_row_variance[block])
             columns, weights = self.rows.X[:, block], self.rows.weights[block]
@@ -213,8 +214,8 @@ class BoundProblem:
         shift, log_ratio = np.split(parameters, 2)
         mean, deviation = self.prior_mean + scale * shift, scale * np.exp(log_ratio)
         # The divergence is that of the weights as they were rounded.
-        kept = Divergence((mean - self.prior_mean) / scale, np.log(deviation / scale))
-        return GaussianPosterior(mean, deviation, round_up(kept.value - math.log(weight)))
+        kept = gaussian_kl((mean - self.prior_mean) / scale, np.log(deviation / scale))
+        return GaussianPosterior(mean, deviation, round_up(kept - math.log(weight)))
 
 
 def _learn_prior(rows: Sample) -> tuple[Floats, Floats, float]:

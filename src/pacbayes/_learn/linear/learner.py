@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from pacbayes._errors import InputError
 from pacbayes._learn import inputs, pace
-from pacbayes._learn.draw import Draw, Origin, draw_rows
+from pacbayes._learn.draw import Draw, Origin
 from pacbayes._learn.linear.predictors import BallPredictor, GaussianPredictor, Sample
 from pacbayes._learn.probe import ROW_BY_ROW, fresh_clone, require_row_by_row
 from pacbayes._metrics import metric_named
@@ -75,7 +75,7 @@ class LinearLearner(RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check = inputs.numeric_features if self.preprocessor is None else inputs.check_features
         table = check(self, X, reset=True)
         targets, numbers = inputs.check_targets(X, y, y_range), inputs.check_groups(X, groups)
-        draw = draw_rows(self.random_state, self.assume, table, targets, numbers, origin)
+        draw = Draw(self, table, targets, numbers, origin)
         shuffle = draw.shuffle
         shuffle.require(3)
         width = getattr(self, "n_features_in_", _USUAL_COLUMNS)

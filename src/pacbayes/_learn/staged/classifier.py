@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from pacbayes._claims.held_out import Auditor
 from pacbayes._data.labels import text_of
 from pacbayes._errors import InputError
-from pacbayes._learn.draw import Origin, draw_rows
+from pacbayes._learn.draw import Draw, Origin
 from pacbayes._learn.inputs import check_groups, check_labels, count_rows, own_copy, take_rows
 from pacbayes._learn.parts import Cutoff, weighted_sum
 from pacbayes._learn.staged.blends import TreeBlendClassifier
@@ -126,22 +126,16 @@ class CertifiedClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             methods.append("predict_proba")
         self._require_method(methods[-1])
 
-        draw = draw_rows(self.random_state, self.assume, table, labels, numbers, origin)
+        draw = Draw(self, table, labels, numbers, origin)
         estimator = self.estimator
         if estimator is None:  # The Brier score takes ten stages, so each gets a smaller model.
             estimator = with_encoder(TreeBlendClassifier(0.25 if brier else 1.0), X, classify=True)
         cutoff_of = partial(_cutoff, audit.spec.positive if audit else None, self.threshold)
         forecast = partial(_forecast, classes if brier else None, cutoff_of)
-        certificate, cuts = self._train_and_certify(
-            estimator,
-            Task(metric_named(loss, columns=len(classes)), methods, forecast),
-            table,
-            labels,
-            draw,
-            self.holdout or (None if brier else _usual_share(len(draw.shuffle))),
-            audit.spec.delta if audit else self.delta,
-            truth=positions if brier else labels,
-        )
+        task = Task(metric_named(loss, columns=len(classes)), methods, forecast)
+        holdout = self.holdout or (None if brier else _usual_share(len(draw.shuffle)))
+        truth, delta = positions if brier else labels, audit.spec.delta if audit else self.delta
+        certificate, cuts = self._train_and_certify(estimator, task, draw, truth, holdout, delta)
         self.classes_, self._by_probability = classes, brier
         self._cutoff, self.audit_ = cutoff_of(self.estimators_[0]), None
         if audit:  # Of the very methods that users call.

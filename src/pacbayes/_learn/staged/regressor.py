@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from pacbayes._learn.draw import Origin, draw_rows
+from pacbayes._learn.draw import Draw, Origin
 from pacbayes._learn.inputs import check_groups, check_targets, own_copy
 from pacbayes._learn.parts import weighted_sum
 from pacbayes._learn.staged.blends import TreeBlendRegressor
@@ -94,13 +94,13 @@ class CertifiedRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         loss = check_choice(self.loss, "loss", aims)
         metric = metric_named(loss, y_range=y_range, quantile=self.quantile)
         targets, numbers = check_targets(X, y, y_range), check_groups(X, groups)
-        draw = draw_rows(self.random_state, self.assume, table, targets, numbers, origin)
+        draw = Draw(self, table, targets, numbers, origin)
         estimator = self.estimator
         if estimator is None:
             estimator = with_encoder(TreeBlendRegressor(aims[loss]), X, classify=False)
         task = Task(metric, ["predict"], partial(_forecast, metric, y_range))
         self.certificate_, cuts = self._train_and_certify(
-            estimator, task, table, targets, draw, self.holdout, self.delta, truth=targets
+            estimator, task, draw, targets, self.holdout, self.delta
         )
         seen = (targets[draw.shuffle.rows(0, cut)] for cut in cuts)
         self.limits_ = np.array([_limits(values, y_range) for values in seen])

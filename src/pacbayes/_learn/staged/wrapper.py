@@ -128,17 +128,9 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{name} is a regressor. Use CertifiedRegressor, or a classifier.")
 
     def _train_and_certify(
-        self,
-        estimator: Any,
-        task: Task,
-        X: Any,
-        y: NDArray[Any],
-        draw: Draw,
-        holdout: float | None,
-        delta: float,
-        truth: NDArray[Any],
+        self, model: Any, task: Task, draw: Draw, truth: Any, holdout: float | None, delta: float
     ) -> tuple[Certificate, list[int]]:
-        """Set ``estimators_`` and ``weights_``, and certify their weighted average.
+        """Set ``estimators_`` and ``weights_`` from ``model``, and certify their weighted average.
 
         With a ``holdout`` share there is one model. Otherwise there are stages, and the loss must
         be convex. ``truth`` is ``y`` as the metric takes it. Beside the certificate, this returns
@@ -147,7 +139,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         shuffle, metric, noun = draw.shuffle, task.metric, draw.shuffle.noun
         shuffle.require(2)
         cuts = schedule(len(shuffle)) if holdout is None else [shuffle.cut(1 - holdout)]
-        models, forecasts = self._train(estimator, task, X, y, draw, cuts)
+        models, forecasts = self._train(model, task, draw, cuts)
         counted, sizes, worst = shuffle.rows(cuts[0]), shuffle.sizes(cuts[0]), metric.range[1]
 
         def row_losses(outputs: NDArray[Any], rows: NDArray[np.intp]) -> Floats:
@@ -187,14 +179,14 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
         return certificate, [cuts[stage] for stage in used]
 
     def _train(
-        self, estimator: Any, task: Task, X: Any, y: NDArray[Any], draw: Draw, cuts: list[int]
+        self, estimator: Any, task: Task, draw: Draw, cuts: list[int]
     ) -> tuple[list[Any], list[Forecasts]]:
         """A model on the observations before each cut, and its outputs for those after it."""
         shuffle, models = draw.shuffle, [fresh_clone(estimator, draw.rng) for _ in cuts]
 
         def seen_by(stage: int) -> tuple[Any, NDArray[Any]]:
             rows = shuffle.rows(0, cuts[stage])
-            return take_rows(X, rows), y[rows]
+            return take_rows(draw.X, rows), draw.y[rows]
 
         def jobs() -> Iterator[Any]:
             for stage, (model, cut) in enumerate(zip(models, cuts, strict=True)):
@@ -202,7 +194,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
                 if is_classifier(self) and np.all(targets == targets[0]):
                     model = DummyClassifier()  # Many others refuse rows of one class.
                 groups = shuffle.numbers(0, cut) if shuffle.grouped else None
-                later, probes = take_rows(X, shuffle.rows(cut)), SMALL_BATCHES // len(cuts)
+                later, probes = take_rows(draw.X, shuffle.rows(cut)), SMALL_BATCHES // len(cuts)
                 yield delayed(_train_one)(task, model, features, targets, groups, later, probes)
 
         shared = len(cuts) > 1 and ends_in_blend(estimator)

@@ -92,9 +92,8 @@ def step(
     """
     if ordered and not (ordered.scattered or _looks_sorted(ordered.losses[ordered.weights > 0])):
         terms = np.zeros(n)
-        terms[slice(None) if ordered.places is None else ordered.places] = ordered.weights * (
-            ordered.losses - limit
-        )
+        places = slice(None) if ordered.places is None else ordered.places
+        terms[places] = ordered.weights * (ordered.losses - limit)
         return wealth.in_order(terms, limit, level)
     after = wealth.at_once(gains, n, limit, spend=ordered is not None)
     return after, Crossing(after.seen, after.change) if after.has_reached(level) else None

@@ -189,10 +189,8 @@ def _after(
 
     tracks, shown, lacking = [], [], []
     for track in state.tracks:
-        observed, limit = (
-            [reading.observe(track.watch) for reading in readings],
-            track.watch.ceiling,
-        )
+        observed = [reading.observe(track.watch) for reading in readings]
+        limit = track.watch.ceiling
         lacking += [track.watch.label] if observed[0] is None else []
         each = [observations or Observations(mixed=True) for observations in observed]
         gains = np.min([reading.gains(limit, related=state.related) for reading in each], axis=0)

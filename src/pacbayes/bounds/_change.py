@@ -105,15 +105,10 @@ class Wealth:
         The stakes of its rows go to the next batch. If their order was looked at before it was
         decided to ignore it, they must be given up instead: ``spend``.
         """
-        streaks = np.array(self.streaks)
-        return type(self)(
-            batches=self.batches + 1,
-            seen=self.seen + count,
-            staked=self.seen + (count if spend else 1),
-            logs=tuple((self._opened(limit) + gains).tolist()),
-            streaks=tuple((np.maximum(streaks, 0) + gains).tolist()),
-            starts=tuple(np.where(streaks > 0, self.starts, self.seen).tolist()),
-        )
+        logs, streaks = self._opened(limit) + gains, np.array(self.streaks)
+        starts = np.where(streaks > 0, self.starts, self.seen)
+        streaks = np.maximum(streaks, 0) + gains
+        return self._after(count, count if spend else 1, logs, streaks, starts)
 
     def in_order(self, terms: Floats, limit: float, level: float) -> tuple[Self, "Crossing | None"]:
         """After a batch of terms, one by one; and where ln(total) first reached the level in it."""
@@ -132,16 +127,18 @@ class Wealth:
                 crossing = Crossing(int(rows[end - 1]) + 1, int(began[growths.argmax()]))
             streaks, starts = _longest(streaks, starts, before, after[:, -1], rows)
             logs = paths[:, -1]
-        seen = self.seen + len(terms)
-        wealth = type(self)(
+        return self._after(len(terms), len(terms), logs, streaks, starts), crossing
+
+    def _after(self, count: int, staked: int, logs: Floats, streaks: Floats, starts: Ints) -> Self:
+        """The gamblers after a batch of ``count`` terms, of which so many were ``staked``."""
+        return type(self)(
             batches=self.batches + 1,
-            seen=seen,
-            staked=seen,
+            seen=self.seen + count,
+            staked=self.seen + staked,
             logs=tuple(logs.tolist()),
             streaks=tuple(streaks.tolist()),
             starts=tuple(starts.tolist()),
         )
-        return wealth, crossing
 
     def _opened(self, limit: float) -> Floats:
         """With the next batch's stake, and those of the rows up to its first."""

@@ -108,11 +108,8 @@ def fit(
         )
     recipe: dict[str, Any] = {"recipe": "fit", "predictor": predictor, "objective": bound.__name__}
     recipe |= {"prior_share": share, "prior_scale": np.asarray(prior_scale).tolist()}
-    recipe |= {
-        "prior_epochs": prior_epochs,
-        "epochs": epochs,
-        "learning_rate": float(learning_rate),
-    }
+    recipe |= {"prior_epochs": prior_epochs, "epochs": epochs}
+    recipe |= {"learning_rate": float(learning_rate)}
     trainer, finish = _start(job, module, recipe, checkpoint, rng, assume, is_split=bool(cut))
     if cut:
         first = trainer.order[:cut]
@@ -190,9 +187,8 @@ def fit_recursive(
         weight, share = gamma ** (later / 2), job.delta / (3 * stages)
         aim = BoundObjective(network, job.groups, len(counted[-1]), share, weight)
         name = f"posterior of stage {stages - later}"
-        trainer.run(
-            network, Phase(name, order[:seen], readout.bounded, aim, _POSTERIOR_RATE, epochs)
-        )
+        phase = Phase(name, order[:seen], readout.bounded, aim, _POSTERIOR_RATE, epochs)
+        trainer.run(network, phase)
         chain.append(snapshot(network).posterior)
     return finish(score_stages(first.module, chain, counted, gamma, job, trainer.rng))
 

@@ -194,9 +194,8 @@ class Source:
         """Whether a Subset or a ConcatDataset leads several entries to one row."""
         if type(self.dataset) not in (data.Subset, data.ConcatDataset):
             return False
-        return len({_origin(self.dataset, entry) for entry in self.index.tolist()}) < len(
-            self.index
-        )
+        origins = {_origin(self.dataset, entry) for entry in self.index.tolist()}
+        return len(origins) < len(self.index)
 
 
 def _origin(dataset: Any, entry: Any) -> tuple[int, object]:

@@ -280,23 +280,19 @@ class Trainer:
     def _value(
         self, model: nn.Module, phase: Phase, index: Index, shortcut: Shortcut | None
     ) -> Tensor:
-        pieces, losses = self.rows.pieces(index), []
+        pieces, losses, when = self.rows.pieces(index), [], f"while training the {phase.name}"
         for piece in pieces:
             batch = self.rows.batch(piece)
             forward = self._forward(model, batch.inputs)
             output = forward() if shortcut is None else shortcut(int(piece[0]), forward)
             if not output.isfinite().all():
-                raise modules.diverged(
-                    f"its output is NaN or infinite while training the {phase.name}"
-                )
+                raise modules.diverged(f"its output is NaN or infinite {when}")
             if output.shape[:1] != piece.shape:  # The module has squeezed a batch of one.
                 output = output[None]
             losses.append(phase.losses(output, batch.targets.to(output.device)))
         value = phase.objective(torch.cat(losses), np.concatenate(pieces))
         if not value.isfinite():
-            raise modules.diverged(
-                f"the loss became {value.item()} while training the {phase.name}"
-            )
+            raise modules.diverged(f"the loss became {value.item()} {when}")
         return value
 
 

@@ -38,6 +38,7 @@ from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.gate import Requirement
 from pacbayes._results.measurement import Measurement, Pair, Ranks
+from pacbayes._results.records import Assumptions
 
 HANDFUL = 5  # A subgroup with fewer rows or groups has no evidence, which could name a person.
 _MOST_LEVELS = 2**13 + 1  # Finer steps would move an interval by a few hundredths of its margin.
@@ -81,27 +82,32 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
         remarks["declared"].append(Remark("prevalence", text))
     charged = None if spec.kind == "values" else population.charged
     tests = requirements.of_audit(spec, failing=True)
-    return issue_audit(
-        measurements,
-        metrics=[]
-        if wanted and not spec.metrics
-        else _shown(spec, [*wanted, *tests], measurements),
-        fail_if=requirements.placed(tests, measurements, charged, failing=True),
-        tasks=tasks,
-        requirements=requirements.placed(wanted, measurements, charged),
-        delta=spec.delta,
+    shown = [] if wanted and not spec.metrics else _shown(spec, [*wanted, *tests], measurements)
+    picture = _picture(whole.picture, spec, uses_classes)
+    asked = Audit(
+        claims=(),
+        budget=(),
+        measurements=tuple(measurements),
+        metrics=tuple(shown),
+        fail_if=tuple(requirements.placed(tests, measurements, charged, failing=True)),
+        tasks=tuple(tasks),
+        requirements=tuple(requirements.placed(wanted, measurements, charged)),
+        delta=float(spec.delta),
         n=measurements[0].n if spec.judge else whole.n,
         predictor=models[0],
         baseline=models[1],
         population=population,
         effective_n=_effective_n(whole),
-        picture=replace(
-            _picture(whole.picture, spec, uses_classes), reliability=reliability(counted, HANDFUL)
-        ),
+        picture=replace(picture, reliability=reliability(counted, HANDFUL)),
         choice=choice,
         positive=spec.positive,
-        **remarks,
+        assumptions=Assumptions(
+            checked=tuple(remarks["checked"]), declared=tuple(remarks["declared"])
+        ),
+        warnings=tuple(counted.warnings),
+        provenance=counted.provenance,
     )
+    return issue_audit(asked)
 
 
 def _shown(spec: Spec, tests: Sequence[Requirement], measured: Sequence[Measurement]) -> list[str]:

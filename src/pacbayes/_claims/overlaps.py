@@ -12,8 +12,7 @@ from pacbayes._claims.tally import MOMENTS, Part, by_group
 from pacbayes._data.labels import factorise, joined
 from pacbayes._data.prepare import Subgroup
 from pacbayes._results.audit.spreads import are_proportions
-from pacbayes._results.measurement import Measurement
-from pacbayes._results.moments import Moments, Overlap
+from pacbayes._results.measurement import Measurement, Moments, Overlap
 
 _NOTHING = Moments(totals=(0.0, 0.0), squares=(0.0, 0.0, 0.0, 0.0))
 

@@ -7,9 +7,9 @@ test of Vlassis and Thomas, which is repeated over cells of an interval for the 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
@@ -20,8 +20,8 @@ from pacbayes._numerics.checks import check_between, check_count
 from pacbayes._numerics.rounding import SLACK, least_accepted, round_down, round_up
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding
-from pacbayes._results.evidence.base import DERIVED, UNSEEN, Picked
-from pacbayes._results.evidence.judge import FIXED_JUDGE, RANDOM_LABELS
+from pacbayes._results.evidence.base import DERIVED, Picked
+from pacbayes._results.evidence.judge import FIXED_JUDGE, RANDOM_LABELS, judge_causes
 from pacbayes.bounds._gaffke import gaffke_quantile, log_tail
 
 _RANDOM_SEED = Remark(
@@ -45,11 +45,10 @@ class JudgeEvidence(Picked):
     """
 
     METHODS = ("judged",)
+    ASSUMES = (RANDOM_LABELS, FIXED_JUDGE, _RANDOM_SEED, DERIVED)
+    GROWS = ("residual_counts", "correction_counts")
 
     kind: Literal["judge"] = "judge"
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     grid: int
     height: int
     set_aside: int
@@ -84,10 +83,6 @@ class JudgeEvidence(Picked):
             shares=(share,),
         )
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        own = [RANDOM_LABELS, FIXED_JUDGE, _RANDOM_SEED, DERIVED]
-        return [*super().assumptions(method, counted), *own]
-
     def facts(self) -> list[tuple[str, str]]:
         use = f"corrects by up to {self.height / self.grid:.0%} of the range"
         return [
@@ -97,23 +92,7 @@ class JudgeEvidence(Picked):
 
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         yield from self.picking(finding.method, delta)
-        z, (people, judge) = -float(ndtri(delta)), map(_variance_of_mean, self.histograms())
-        yield UNSEEN, finding.empirical + z * math.sqrt(people + judge)
-        yield "Chance in the judge's own mean", finding.empirical + z * math.sqrt(people)
-        yield "What the judge does not explain of the labels", finding.empirical
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(
-            self,
-            residual_counts=tuple(count * factor for count in self.residual_counts),
-            correction_counts=tuple(count * factor for count in self.correction_counts),
-        )
-
-
-def _variance_of_mean(histogram: Histogram) -> float:
-    values, counts = histogram
-    n = float(counts.sum())
-    return float(counts @ (values - counts @ values / n) ** 2) / n**2
+        yield from judge_causes(finding, delta, *self.histograms())
 
 
 def judged(residuals: Histogram, corrections: Histogram, height: float, delta: float) -> float:

@@ -3,15 +3,13 @@
 Such a result keeps its JSON and its format's number. Nothing here may change what it claims.
 """
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from decimal import Context, Decimal
 from typing import Any
 
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
-from pacbayes._numerics.rounding import digits_down, digits_up, root_up, tail_margin
+from pacbayes._numerics.rounding import tail_margin
 from pacbayes._results import Audit, Certificate, Result
 from pacbayes._results.audit.targets import other_side
 from pacbayes._results.formats import result_from
@@ -104,7 +102,8 @@ def disagreements_and_premises(stored: Result) -> tuple[list[str], Sequence[str]
     """As a result of today's format gives them, but for the rules that have changed since."""
     with tail_margin(_RELEASED_MARGIN):
         if isinstance(stored, Certificate) and stored.format_version == 1:
-            return stored._disagreements(sentence), assumptions(stored.scope, stored.method)
+            problems = stored._disagreements(with_asides=False)  # Evidence added none to a claim.
+            return problems, assumptions(stored.scope, stored.method)
         if not isinstance(stored, Audit):
             return stored._disagreements(), stored._premises()
         return _of_audit(stored), stored._premises()
@@ -170,55 +169,6 @@ def has_only_its_fields(plain: Any, value: Any) -> bool:
     if isinstance(plain, list) and plain and isinstance(plain[0], dict):
         return all(has_only_its_fields(item, own) for item, own in zip(plain, value, strict=True))
     return True
-
-
-# Format 1, frozen: its wording.
-
-
-def sentence(
-    scope: Scope, bound: float, empirical: float, delta: float, asides: Sequence[str] = ()
-) -> str:
-    """The claim. Evidence adds no asides in this format."""
-    quantity = ("clipped " if scope.clipped is not None else "") + scope.quantity
-    rows = "rows" if scope.dropped is None else "complete rows"
-    population = f"new {rows}" if scope.population == "rows" else f"a new group's {rows}"
-    limit, outward = ("at most", digits_up) if scope.side == "upper" else ("at least", digits_down)
-    figure = f"{outward(bound, _digits(bound, empirical))} {scope.units}".strip()
-    added = "; ".join(_asides(scope, bound))
-    return (
-        f"With {_confidence(delta)} confidence, the expected {quantity} of {scope.predictor} on "
-        f"{population} is {limit} {figure}{f' ({added})' if added else ''}."
-    )
-
-
-def _digits(bound: float, empirical: float) -> int:
-    size, margin = abs(bound), abs(bound - empirical)
-    if not (size and margin):
-        return 4
-    return min(max(math.floor(math.log10(size)) - math.floor(math.log10(margin)) + 2, 4), 17)
-
-
-def _confidence(delta: float) -> str:
-    if delta < 1e-8:
-        return f"1 - {digits_up(delta, 3)}"
-    return f"{Context(prec=28).normalize(100 - 100 * Decimal(digits_up(delta, 6))):f}%"
-
-
-def _asides(scope: Scope, bound: float) -> list[str]:
-    asides = []
-    if scope.root:
-        asides.append(f"RMSE at most {digits_up(root_up(bound))}")
-    if scope.population == "groups":
-        asides.append("groups weigh equally")
-    if scope.pooled:
-        asides.append(f"tasks are pooled: it weights {scope.population}, not tasks")
-    if scope.clipped is not None:
-        asides.append(f"{digits_up(round(100 * scope.clipped, 12), 3)}% of the rows were clipped")
-    if scope.charged is not None:
-        asides.append(f"a missing value counts as the worst: {scope.charged:,} found")
-    if scope.dropped is not None:
-        asides.append(f"rows with a gap in any column used are dropped: {scope.dropped:,} found")
-    return asides
 
 
 def assumptions(scope: Scope, method: str) -> list[str]:

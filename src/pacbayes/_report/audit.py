@@ -61,11 +61,8 @@ def _pairs(audit: Audit) -> list[list[str]]:
         for claim in audit.claims
         if (pair := pairs.get((claim.metric, claim.subgroup)))
     ]
-    return (
-        without_blank_columns([["", *PAIR_HEADS, "change", "at least", "at most"], *rows])
-        if rows
-        else []
-    )
+    head = ["", *PAIR_HEADS, "change", "at least", "at most"]
+    return without_blank_columns([head, *rows]) if rows else []
 
 
 def _limits(audit: Audit) -> str:
@@ -84,17 +81,9 @@ def _panel(audit: Audit, family: str, claims: Sequence[Claim]) -> _Panel:
         (one.metric, one.subgroup): one.limit for one in (*audit.fail_if, *audit.requirements)
     }
     gated = audit.requirements and not audit.metrics  # Then one side of each bar is open.
-    values = [
-        value
-        for claim in drawn
-        for value in (
-            claim.lower,
-            claim.observed,
-            claim.upper,
-            limits.get((claim.metric, claim.subgroup)),
-        )
-        if value is not None and math.isfinite(value) and not (gated and value in first.ends)
-    ]
+    marks = [(c.lower, c.observed, c.upper, limits.get((c.metric, c.subgroup))) for c in drawn]
+    finite = [value for row in marks for value in row if value is not None and math.isfinite(value)]
+    values = [value for value in finite if not (gated and value in first.ends)]
     axis = Axis.over(values, first.ends)
     intervals = [
         axis.interval(

@@ -21,13 +21,6 @@ class _Bar:
     start: float = 0.0
 
 
-@dataclass(frozen=True)
-class _Histogram:
-    bars: list[_Bar]
-    ticks: list[str]
-    tallest: int
-
-
 def contents(certificate: Certificate) -> dict[str, Any]:
     """What the template needs."""
     return {
@@ -49,7 +42,7 @@ def _comparison(certificate: Certificate) -> list[_Bar]:
     ]
     if (baseline := certificate.baseline) is not None:
         rows.append(("A constant predictor", observed(certificate, baseline), baseline))
-    origin = _origin(certificate)
+    origin = min(max(0.0, scope.range[0]), scope.range[1])  # The bars start at 0 if they can.
     ends = [origin, *(value for *_, value in rows)]
     unit = 100 / (max(ends) - min(ends) or 1.0)
     return [
@@ -58,13 +51,7 @@ def _comparison(certificate: Certificate) -> list[_Bar]:
     ]
 
 
-def _origin(certificate: Certificate) -> float:
-    """Where the bars start: at zero if the range allows, as a difference's does."""
-    low, high = certificate.scope.range
-    return min(max(0.0, low), high)
-
-
-def _histogram(certificate: Certificate) -> _Histogram | None:
+def _histogram(certificate: Certificate) -> dict[str, Any] | None:
     profile, scope = certificate.profile, certificate.scope
     if profile is None or not any(profile.counts):
         return None
@@ -85,7 +72,8 @@ def _histogram(certificate: Certificate) -> _Histogram | None:
         )
         for index, count in enumerate(counts)
     ]
-    return _Histogram(bars, [at(quarter / 4) for quarter in range(5)], max(counts))
+    ticks = [at(quarter / 4) for quarter in range(5)]
+    return {"bars": bars, "ticks": ticks, "tallest": max(counts)}
 
 
 def _parts(certificate: Certificate) -> list[_Bar]:

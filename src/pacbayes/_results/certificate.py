@@ -1,7 +1,7 @@
 """The certificate of one claim, and the one place where evidence becomes one."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
@@ -13,7 +13,7 @@ from pacbayes._numerics.checks import check_non_negative
 from pacbayes._numerics.rounding import digits_down, digits_up
 from pacbayes._remarks import Remark
 from pacbayes._results.budget import take
-from pacbayes._results.display import Summary
+from pacbayes._results.display import Summary, with_tasks
 from pacbayes._results.evidence import Evidence, PolicyPosteriorEvidence, PosteriorEvidence
 from pacbayes._results.evidence.base import Picked
 from pacbayes._results.gate import Requirement, failures, judged, strictness, tested
@@ -21,7 +21,6 @@ from pacbayes._results.measurement import PAIR_HEADS, Pair
 from pacbayes._results.records import Assumptions, Profile, Provenance
 from pacbayes._results.result import Result, premises
 from pacbayes._results.scope import Population, Scope, Side, confidence, significant_digits
-from pacbayes._results.tasks import with_tasks
 from pacbayes._results.verify import differences
 
 Verdict: TypeAlias = Literal["better", "worse", "within tolerance", "undecided"]
@@ -86,6 +85,7 @@ def restriction(scope: Scope) -> str:
 
 
 _VACUOUS = "The bound is vacuous: it is the worst value that the range allows."
+_UNBEATEN = "This bound does not show that the model beats a constant predictor."
 _UNKNOWN = Provenance()
 
 
@@ -182,12 +182,8 @@ class Certificate(Result):
 
     def _figures(self, test: Requirement) -> str:
         bound = test.bound or 0.0
-        said = (
-            f"most {digits_up(bound, 4)}"
-            if test.side == "upper"
-            else f"least {digits_down(bound, 4)}"
-        )
-        return f"observed {observed(self, self.empirical)}, at {said}"
+        word, outward = ("most", digits_up) if test.side == "upper" else ("least", digits_down)
+        return f"observed {observed(self, self.empirical)}, at {word} {outward(bound, 4)}"
 
     def _judged(self, one: Requirement) -> str:
         wanted = f"{'at most' if one.side == 'upper' else 'at least'} {one.limit:.15g}"
@@ -195,7 +191,7 @@ class Certificate(Result):
         verdict = "met" if one.status == "met" else "NOT met"
         return f"Requirement {verdict}: wanted {wanted}, certified {figure}."
 
-    def _disagreements(self, sentence: Callable[..., str] = Scope.sentence) -> list[str]:
+    def _disagreements(self, *, with_asides: bool = True) -> list[str]:
         fresh = issue(
             self.evidence,
             self.scope,
@@ -210,9 +206,8 @@ class Certificate(Result):
         problems = differences(self, fresh, names, origin=self.scope.value(0.0))
         # Figures that agree may still round to different digits, so the stored ones are worded.
         source = fresh if problems else self
-        claim = sentence(
-            self.scope, source.bound, source.empirical, self.delta, self.evidence.asides()
-        )
+        asides = self.evidence.asides() if with_asides else []
+        claim = self.scope.sentence(source.bound, source.empirical, self.delta, asides)
         return problems + ([] if self.claim == claim else [f"The claim should read: {claim}"])
 
     def _premises(self) -> Sequence[str]:
@@ -304,12 +299,7 @@ def _against_a_rival(certificate: Certificate) -> list[str]:
     scope, bound, comparison = certificate.scope, certificate.bound, certificate.comparison
     if not scope.difference:
         constant = math.inf if certificate.baseline is None else certificate.baseline
-        beaten = scope.side == "lower" or bound < constant
-        return (
-            []
-            if beaten
-            else ["This bound does not show that the model beats a constant predictor."]
-        )
+        return [] if scope.side == "lower" or bound < constant else [_UNBEATEN]
     if bound < 0 if scope.side == "upper" else bound > 0:
         line = f"The first model is certified to be better than the second{restriction(scope)}."
     else:

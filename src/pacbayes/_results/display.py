@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import compress
 from typing import TYPE_CHECKING
 
+from pacbayes._numerics.rounding import digits_down, digits_up
+from pacbayes._results.budget import take
+from pacbayes._results.measurement import PAIR_HEADS
+from pacbayes._results.scope import confidence
 from pacbayes._terminal import aligned, printable
 
 if TYPE_CHECKING:
@@ -66,12 +70,6 @@ def summary_text(summary: Summary, *, with_gate: bool = True) -> str:
     return "\n".join(map(printable, lines))
 
 
-def markdown(result: "Result") -> str:
-    """The same with the hashes and the assumptions, as Markdown."""
-    summary = result._summary()
-    return summary_markdown(summary) + record_markdown(result, summary)
-
-
 def record_markdown(result: "Result", summary: Summary, *, folded: bool = False) -> str:
     """The record and the hashes, and then the lists of remarks, which may be ``folded`` away."""
     origin = result.provenance
@@ -106,7 +104,7 @@ def summary_markdown(summary: Summary) -> str:
 
 
 def html(result: "Result") -> str:
-    """The same with the assumptions, as a fragment of HTML."""
+    """The claims with the assumptions, as a fragment of HTML."""
 
     def tag(name: str, content: str) -> str:
         return f"<{name}>{escape(printable(content))}</{name}>"
@@ -146,3 +144,25 @@ def _inert(content: str) -> str:
     """Text that Markdown shows as it is: no markup, HTML, mathematics or automatic link."""
     marked = re.sub(r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(content))
     return escape(marked, quote=False)
+
+
+def with_tasks(summary: Summary, result: "Result") -> Summary:
+    """The summary with a table of the result's tasks, with intervals from their evidence."""
+    if not (tasks := result.tasks):
+        return summary
+    rows = [["task", "n", *PAIR_HEADS, "change", "at least", "at most"]]
+    half = take("", result.delta, parts=2).each
+    for task in tasks:
+        lower, upper = (task.listed_limit(side, half, len(tasks)) for side in ("lower", "upper"))
+        observed = "-" if task.observed is None else f"{round(task.observed, 14) + 0.0:.4g}"
+        pair = task.pair.cells() if task.pair else [""] * len(PAIR_HEADS)
+        ends = digits_down(lower, 3), digits_up(upper, 3)
+        rows.append([str(task.subgroup), f"{task.n:,}", *pair, observed, *ends])
+    note = (
+        f"The tasks' intervals are for new questions of each, and hold together with "
+        f"{confidence(result.delta)} confidence if the number of questions was fixed beforehand. "
+        "They do not widen the claim, and no gate reads them."
+    )
+    return replace(
+        summary, breakdown=without_blank_columns(rows), findings=[*summary.findings, note]
+    )

@@ -92,16 +92,9 @@ def _damaged(cause: str) -> InputError:
 
 
 # The fields that may be infinite.
-UNBOUNDED: tuple[str, ...] = (
-    "kl_div",
-    "complexity",
-    "upper",
-    "lower",
-    "observed",
-    "errors[]",
-    "range[]",
-)
-UNBOUNDED += ("].bound", "threshold")
+UNBOUNDED: tuple[str, ...] = ("kl_div", "complexity", "threshold", "upper", "lower", "observed")
+UNBOUNDED += ("errors[]", "range[]", "].bound")
+_LARGEST: dict[type, float] = {int: 2**63, float: 1.7976931348623157e308}
 _hints = cache(get_type_hints)
 _NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 
@@ -155,9 +148,7 @@ def _scalar(kind: type, plain: Any, path: str) -> Any:
         return float(plain)
     if type(plain) is not kind and (kind, type(plain)) != (float, int):
         raise InputError(f"{path} must be {_NAMES.get(kind, 'null')}")
-    if kind in (int, float) and not abs(plain) <= (
-        1.7976931348623157e308 if kind is float else 2**63
-    ):
+    if kind in _LARGEST and not abs(plain) <= _LARGEST[kind]:
         raise InputError(f"{path} must be a finite number of ordinary size")
     return float(plain) if kind is float else plain
 

@@ -15,8 +15,8 @@ from pacbayes._numerics.checks import check_count, check_inside_unit
 from pacbayes._numerics.rounding import Counting, float_above, float_below, round_down, round_up
 from pacbayes._results.budget import take
 from pacbayes._results.evidence import Evidence
+from pacbayes._results.evidence.base import times
 from pacbayes._results.evidence.lists import Listing
-from pacbayes._results.moments import Moments
 from pacbayes._results.scope import Side
 from pacbayes.bounds._holdout import quantile_rank
 
@@ -79,6 +79,51 @@ class Ranks:
         if side == "upper":
             return self.errors[max(index, 0)] if index < len(self.errors) else math.inf
         return self.errors[min(index, len(self.errors) - 1)] if index >= 0 else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap:
+    """The sums of this subgroup's two masses, each times each of those of another ``subgroup``.
+
+    Where they could tell of a handful of observations, they are rounded down to a multiple of
+    ``blur``.
+    """
+
+    subgroup: str
+    products: tuple[float, float, float, float]
+    blur: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moments:
+    """An observation with a weight w and a scaled value x has the masses w x and w (1 - x).
+
+    These are the ``totals`` of the two, and the sums of their products: with themselves as the
+    ``squares``, and with those of each earlier subgroup of the column that has some observation
+    too. The ``method`` names the test.
+    """
+
+    method: Literal["gamma-contrast"] = "gamma-contrast"
+    totals: tuple[float, float]
+    squares: tuple[float, float, float, float]
+    overlaps: tuple[Overlap, ...] = ()
+
+    def check(self, n: int, mean: float) -> None:
+        """Refuse sums that cannot come from so many observations with this mean."""
+        bad, good = self.totals
+        sums = np.array([self.squares, *(overlap.products for overlap in self.overlaps)])
+        slack = 1e-9 * n
+        agrees = min(bad, good, sums.min(), *(overlap.blur for overlap in self.overlaps)) >= 0
+        agrees &= abs(bad - mean * (bad + good)) <= slack and bad + good <= n + slack
+        agrees &= (bad + good) ** 2 <= n * (sum(self.squares) + slack)
+        if not (agrees and sums.sum(axis=1).max() <= bad + good + slack):
+            raise InputError("A subgroup's sums do not agree with its evidence.")
+
+    def enlarged(self, factor: int) -> Self:
+        """The sums if ``factor`` times the observations looked the same."""
+        overlaps = tuple(replace(o, products=times(o.products, factor)) for o in self.overlaps)
+        totals, squares = times((self.totals, self.squares), factor)
+        return replace(self, totals=totals, squares=squares, overlaps=overlaps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,10 +256,9 @@ class Measurement:
         if self.above is None or self.below is None:
             return None if self.ranks else self
         above, below = self.above.enlarged(factor), self.below.enlarged(factor)
-        larger = replace(
-            self, above=above, below=below, moments=self.moments and self.moments.enlarged(factor)
-        )
-        return None if above is None or below is None else larger
+        if above is None or below is None:
+            return None
+        return replace(self, above=above, below=below, moments=times(self.moments, factor))
 
 
 def metric_among(measurements: Sequence[Measurement], name: str) -> str | None:
@@ -225,11 +269,7 @@ def metric_among(measurements: Sequence[Measurement], name: str) -> str | None:
 
     for meant in (
         {one.metric for one in measurements if name == one.metric},
-        {
-            one.metric
-            for one in measurements
-            if plain(name) in (plain(one.metric), plain(one.asked))
-        },
+        {m.metric for m in measurements if plain(name) in (plain(m.metric), plain(m.asked))},
         {one.metric for one in measurements if plain(name) == one.metric.partition("@")[0]},
     ):
         if len(meant) == 1:

@@ -51,7 +51,8 @@ class Result(ABC):
 
     def to_markdown(self) -> str:
         """The result as a section for a model card."""
-        return display.markdown(self)
+        summary = self._summary()
+        return display.summary_markdown(summary) + display.record_markdown(self, summary)
 
     def to_dict(self) -> dict[str, float]:
         """The figures as a flat dict of floats, which ``mlflow.log_metrics`` takes as it is.
@@ -135,6 +136,7 @@ def annotate(
     )
 
 
+_DRAWS_TASKS = ("gaffke", "clopper-pearson", "assisted")  # They take a row's task as drawn too.
 _CHOSEN_BEFORE = Remark(
     "chosen-beforehand",
     "The method, delta, any selection of rows and any seed were chosen before the data were seen, "
@@ -160,11 +162,7 @@ def premises(scope: Population, proofs: Sequence[tuple[Evidence, str]]) -> list[
             f"The {noun} are independent draws, and new {noun} will come from the same mix of "
             "tasks."
         )
-        if {method for _, method in proofs} & {
-            "gaffke",
-            "clopper-pearson",
-            "assisted",
-        } or not proofs:
+        if not proofs or any(method in _DRAWS_TASKS for _, method in proofs):
             tasks += " Each one's task counts as part of its draw, as any other column does."
         found = [Remark("pooled-tasks", tasks), *(r for r in found if r.code != "independent")]
     limits = "The range was known before the data were seen, and no future value falls outside it"

@@ -1,7 +1,7 @@
 """What a certificate is about, and the sentence that says so.
 
 `verify` builds the sentence again and compares it, so its wording is part of the stored format.
-Before it changes after a release, it is frozen in `formats`.
+Before it changes after a release, it is frozen in `_legacy`.
 """
 
 import math

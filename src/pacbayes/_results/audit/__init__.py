@@ -11,14 +11,13 @@ from pacbayes._remarks import Remark
 from pacbayes._results.audit import wording
 from pacbayes._results.audit.choice import Choice, chosen_table
 from pacbayes._results.audit.claims import Table, fail_tests, gate_table, joint_table
-from pacbayes._results.audit.targets import Claim, column_of, split_suffix
+from pacbayes._results.audit.targets import Claim, Target, column_of, split_suffix
 from pacbayes._results.budget import Share
 from pacbayes._results.certificate import Certificate, require
 from pacbayes._results.display import Summary
 from pacbayes._results.evidence.base import DERIVED
-from pacbayes._results.gate import Requirement, judged
+from pacbayes._results.gate import judged
 from pacbayes._results.measurement import Measurement, metric_among, subgroup_among
-from pacbayes._results.records import Assumptions, Provenance
 from pacbayes._results.result import Result, premises
 from pacbayes._results.scope import Population
 from pacbayes._results.verify import differences
@@ -155,8 +154,42 @@ class Audit(Result):
 
     def _table(self) -> Table:
         """What its own evidence proves."""
-        asked = self.metrics, self.requirements, self.fail_if, self.delta, self.n, self.population
-        return _table(self.measurements, *asked, self.choice)
+        measurements, metrics, delta = self.measurements, self.metrics, self.delta
+        requirements, tests = self.requirements, self.fail_if
+        if not (measurements and (metrics or requirements)):
+            raise InputError("There is nothing to audit. Name a metric or a requirement.")
+        for one in measurements:
+            one.check()
+        if self.choice is not None:
+            return chosen_table(self.choice, measurements, metrics, requirements, delta, self.n)
+        fail_if = fail_tests(measurements, tests, delta)
+        if not requirements:
+            return replace(joint_table(measurements, metrics, delta), fail_if=fail_if)
+        refutable = not self.population.charged
+        gate = gate_table(
+            measurements, requirements, delta, self.n, refutable=refutable, tests=tests
+        )
+        table = joint_table(measurements, metrics, delta) if metrics else gate
+        return replace(table, requirements=gate.requirements, fail_if=fail_if)
+
+    def _with(self, table: Table) -> "Audit":
+        """With the table's claims, which are not yet worded, and its shares and outcomes."""
+        return replace(
+            self,
+            claims=tuple(table.claims.values()),
+            budget=tuple(table.budget),
+            requirements=tuple(table.requirements),
+            fail_if=tuple(table.fail_if),
+        )
+
+    def _worded(self, targets: Iterable[Target]) -> tuple[Claim, ...]:
+        """Its claims with their sentences, given what each is about."""
+        models, claims = (self.predictor, f"{self.predictor}, compared with {self.baseline},"), []
+        for target, claim in zip(targets, self.claims, strict=True):
+            model = models[bool(target.parts[0].contrast)]
+            sentence = wording.sentence(target, claim, model, self.population)
+            claims.append(replace(claim, sentence=sentence))
+        return tuple(claims)
 
     def _disagreements(self) -> list[str]:
         if self.certificate is not None:
@@ -164,20 +197,12 @@ class Audit(Result):
             problems = differences(self, joined, ["requirements", "budget"])
             return problems or self.certificate._disagreements() or self._apart()._disagreements()
         fresh = self._table()
-        found = replace(
-            self,
-            claims=tuple(fresh.claims.values()),
-            budget=tuple(fresh.budget),
-            requirements=tuple(fresh.requirements),
-            fail_if=tuple(fresh.fail_if),
-        )
         names = ["claims", "budget", "requirements", "fail_if"]
-        if problems := differences(self, found, names, floor=1e-12):
+        if problems := differences(self, self._with(fresh), names, floor=1e-12):
             return problems
         if self.choice is not None and self.picture.threshold not in (None, self.choice.threshold):
             return ["It records a threshold other than the chosen one."]
-        worded = _worded(fresh, self.claims, self.predictor, self.baseline, self.population)
-        pairs = zip(self.claims, worded, strict=True)
+        pairs = zip(self.claims, self._worded(fresh.claims), strict=True)
         return [f"A claim should read: {b.sentence}" for a, b in pairs if a.sentence != b.sentence]
 
     def _premises(self) -> Sequence[str]:
@@ -185,52 +210,19 @@ class Audit(Result):
         return [*_premises(self.measurements, self.population), *beside]
 
 
-def issue_audit(
-    measurements: Sequence[Measurement],
-    *,
-    metrics: Sequence[str],
-    requirements: Sequence[Requirement],
-    delta: float,
-    n: int,
-    predictor: str,
-    population: Population,
-    fail_if: Sequence[Requirement] = (),
-    baseline: str = "",
-    tasks: Sequence[Measurement] = (),
-    effective_n: float | None = None,
-    picture: Picture | None = None,
-    choice: Choice | None = None,
-    positive: str | None = None,
-    checked: Iterable[Remark] = (),
-    declared: Iterable[Remark] = (),
-    warnings: Iterable[Remark] = (),
-    provenance: Provenance,
-) -> Audit:
-    """Bound the measurements: together and two-sided, or if no ``metrics`` are named, as a gate."""
-    table = _table(measurements, metrics, requirements, fail_if, delta, n, population, choice)
-    assumed = dict.fromkeys([*_premises(measurements, population), *declared])
-    audit = Audit(
-        delta=float(delta),
-        fail_if=tuple(table.fail_if),
-        tasks=tuple(tasks),
-        baseline=baseline,
-        requirements=tuple(table.requirements),
-        warnings=tuple(warnings),
-        budget=tuple(table.budget),
-        assumptions=Assumptions(checked=tuple(checked), declared=tuple(assumed)),
-        provenance=provenance.dated(),
-        claims=_worded(table, table.claims.values(), predictor, baseline, population),
-        n=n,
-        effective_n=effective_n,
-        metrics=tuple(metrics),
-        predictor=predictor,
-        population=population,
-        picture=picture or Picture(),
-        measurements=tuple(measurements),
-        choice=choice,
-        positive=positive,
+def issue_audit(asked: Audit) -> Audit:
+    """Give its claims and its budget to an audit that so far has only evidence and requirements.
+
+    They are joint and two-sided, or if no ``metrics`` are named, those of a gate.
+    """
+    audit = asked._with(table := asked._table())
+    declared = [*_premises(audit.measurements, audit.population), *audit.assumptions.declared]
+    return judged(
+        audit,
+        claims=audit._worded(table.claims),
+        assumptions=replace(audit.assumptions, declared=tuple(dict.fromkeys(declared))),
+        provenance=audit.provenance.dated(),
     )
-    return judged(audit)
 
 
 def with_certificate(audit: Audit, certificate: Certificate, delta: float) -> Audit:
@@ -243,46 +235,6 @@ def with_certificate(audit: Audit, certificate: Certificate, delta: float) -> Au
         certificate=certificate,
         requirements=requirements,
         budget=(share, *audit.budget),
-    )
-
-
-def _table(
-    measurements: Sequence[Measurement],
-    metrics: Sequence[str],
-    requirements: Sequence[Requirement],
-    tests: Sequence[Requirement],
-    delta: float,
-    n: int,
-    population: Population,
-    choice: Choice | None,
-) -> Table:
-    if not (measurements and (metrics or requirements)):
-        raise InputError("There is nothing to audit. Name a metric or a requirement.")
-    for one in measurements:
-        one.check()
-    if choice is not None:
-        return chosen_table(choice, measurements, metrics, requirements, float(delta), n)
-    fail_if = fail_tests(measurements, tests, delta := float(delta))
-    if not requirements:
-        return replace(joint_table(measurements, metrics, delta), fail_if=fail_if)
-    refutable = not population.charged
-    gate = gate_table(measurements, requirements, delta, n, refutable=refutable, tests=tests)
-    table = joint_table(measurements, metrics, delta) if metrics else gate
-    return replace(table, requirements=gate.requirements, fail_if=fail_if)
-
-
-def _worded(
-    table: Table, claims: Iterable[Claim], predictor: str, baseline: str, population: Population
-) -> tuple[Claim, ...]:
-    models = {False: predictor, True: f"{predictor}, compared with {baseline},"}
-    return tuple(
-        replace(
-            claim,
-            sentence=wording.sentence(
-                target, claim, models[bool(target.parts[0].contrast)], population
-            ),
-        )
-        for target, claim in zip(table.claims, claims, strict=True)
     )
 
 

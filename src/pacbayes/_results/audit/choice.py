@@ -153,7 +153,8 @@ def chosen_table(
     """Claims that hold together at the chosen threshold."""
     if not requirements or (choice.groups or sum(choice.totals[:2])) != rows:
         raise InputError("The choice of a threshold needs a requirement, and counts every row.")
-    if choice.subgroups != subgroups_in(measurements):
+    subgroups = dict.fromkeys(one.subgroup for one in measurements if one.subgroup is not None)
+    if choice.subgroups != tuple(subgroups):
         raise InputError("The threshold was chosen for other subgroups.")
     plan = Plan.of(choice, requirements, delta, metrics=bool(metrics))
     targets = targets_of(measurements)
@@ -182,10 +183,6 @@ def chosen_table(
         for one in requirements
     ]
     return Table({target: claim(target) for target in shown}, plan.budget, judged)
-
-
-def subgroups_in(measurements: Sequence[Measurement]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(one.subgroup for one in measurements if one.subgroup is not None))
 
 
 def _is_certified(

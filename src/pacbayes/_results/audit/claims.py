@@ -37,11 +37,7 @@ class Table:
     fail_if: Sequence[Requirement] = ()
 
 
-def joint_table(
-    measurements: Sequence[Measurement],
-    names: Sequence[str],
-    delta: float,
-) -> Table:
+def joint_table(measurements: Sequence[Measurement], names: Sequence[str], delta: float) -> Table:
     """Two-sided claims that hold together.
 
     Each family has an equal part of delta, and within it so have all rows, the subgroups and the
@@ -187,10 +183,8 @@ class _Family:
         self._gap = take(f"{name}, the gap", delta, part, gaps) if own_gap else None
         self.budget += [self._gap] if self._gap else []
         # The predicted classes fix only how many precisions have rows, so that split must hold too.
-        self._gap_parts = {
-            gaps,
-            2 * len(spreads) * len({one.metric for one in own if one.n}) or gaps,
-        }
+        with_rows = 2 * len(spreads) * len({one.metric for one in own if one.n})
+        self._gap_parts = {gaps, with_rows or gaps}
 
     def claims(self) -> dict[Target, Claim]:
         bounded = filter(self._is_bounded, targets_of(self._members))

@@ -89,7 +89,9 @@ class Target:
         if self.suffix in SPREADS:
             return spread_limit(self.parts, self.suffix, side, delta)
         if self.suffix == "-worst":
-            return worst_limit(self.parts, side, delta)
+            guards = side == self.parts[0].guarded_side
+            limit = worst_limits(delta) if guards else joint_limits(self.parts, delta)
+            return worst_of(self.parts, [limit(part, side) for part in self.parts])
         (part,) = self.parts  # One of each class's metrics is listed, and not named.
         return (part.limit if part.family == part.metric else part.listed_limit)(side, delta)
 
@@ -160,9 +162,3 @@ def other_side(side: Side) -> Side:
 
 def worst_of(parts: Sequence[Measurement], values: Sequence[float]) -> float:
     return max(values) if parts[0].guarded_side == "upper" else min(values)
-
-
-def worst_limit(parts: Sequence[Measurement], side: Side, delta: float) -> float:
-    """A bound on the metric of the worst subgroup."""
-    limit = worst_limits(delta) if side == parts[0].guarded_side else joint_limits(parts, delta)
-    return worst_of(parts, [limit(part, side) for part in parts])

@@ -1,6 +1,6 @@
 """An audit in words. `verify` builds the claims' sentences again: they are part of the format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,11 +9,10 @@ from pacbayes._results.audit.choice import Choice, aim_of
 from pacbayes._results.audit.spreads import by_column
 from pacbayes._results.audit.targets import Claim, Target, split_suffix
 from pacbayes._results.certificate import Certificate
-from pacbayes._results.display import Summary, without_blank_columns
+from pacbayes._results.display import Summary, with_tasks, without_blank_columns
 from pacbayes._results.gate import Requirement, failures, strictness
-from pacbayes._results.measurement import PAIR_HEADS
+from pacbayes._results.measurement import PAIR_HEADS, Measurement
 from pacbayes._results.scope import Population, confidence
-from pacbayes._results.tasks import with_tasks
 
 if TYPE_CHECKING:
     from pacbayes._results.audit import Audit
@@ -44,21 +43,13 @@ _AIMS = {
 
 def sentence(target: Target, claim: Claim, predictor: str, population: Population) -> str:
     """The claim, with its metric and the rows that it is about."""
-    first, columns = (
-        target.parts[0],
-        " or ".join(repr(c[0].column) for c in by_column(target.parts)),
-    )
+    first = target.parts[0]
+    columns = " or ".join(repr(own[0].column) for own in by_column(target.parts))
     if first.observation and not target.suffix:
         population = replace(population, observation=first.observation)
     subject = f"The {first.quantity} of {predictor} on {population.covers(first.condition)}"
-    if target.suffix == "-gap":
-        subject = (
-            f"Between any two listed subgroups by {columns}, the largest gap in t{subject[1:]}"
-        )
-    elif target.suffix == "-ratio":
-        subject = (
-            f"Between any two listed subgroups by {columns}, the least ratio of t{subject[1:]}"
-        )
+    if spread := {"-gap": "largest gap in", "-ratio": "least ratio of"}.get(target.suffix):
+        subject = f"Between any two listed subgroups by {columns}, the {spread} t{subject[1:]}"
     elif target.suffix:
         extreme = "highest" if first.guarded_side == "upper" else "lowest"
         subject += f", in the listed subgroup by {columns} where it is {extreme},"
@@ -66,20 +57,19 @@ def sentence(target: Target, claim: Claim, predictor: str, population: Populatio
         label = first.subgroup.removeprefix(f"{first.column}=")
         subject += f", in the subgroup {label!r} of {first.column!r},"
     if target.left_out:
-        population = replace(population, asides=(*population.asides, _left_out(target, population)))
+        aside = _left_out(target.left_out, population)
+        population = replace(population, asides=(*population.asides, aside))
     low, high = target.ends
     if claim.vacuous:
         return f"{subject} may be anywhere in its range: these rows say nothing about it."
-    least, most = (["at least", lower_digits(claim)], ["at most", upper_digits(claim)])
-    sides = [
-        words for words, said in ((least, claim.lower > low), (most, claim.upper < high)) if said
-    ]
-    return f"{subject} is {' and '.join(' '.join(words) for words in sides)}{_asides(population)}."
+    sides = [f"at least {lower_digits(claim)}"] if claim.lower > low else []
+    sides += [f"at most {upper_digits(claim)}"] if claim.upper < high else []
+    return f"{subject} is {' and '.join(sides)}{_asides(population)}."
 
 
-def _left_out(target: Target, population: Population) -> str:
-    names = ", ".join(repr(part.subgroup) for part in target.left_out)
-    return f"left out, with fewer than {target.left_out[0].short_of:,} {population.noun}: {names}"
+def _left_out(small: Sequence[Measurement], population: Population) -> str:
+    names = ", ".join(repr(part.subgroup) for part in small)
+    return f"left out, with fewer than {small[0].short_of:,} {population.noun}: {names}"
 
 
 def _asides(population: Population) -> str:
@@ -124,17 +114,16 @@ def summary(audit: "Audit") -> Summary:
 def on_left_out(audit: "Audit") -> list[str]:
     """Which subgroups --min-rows leaves out."""
     small = tuple({one.subgroup: one for one in audit.measurements if one.short_of}.values())
-    said = _left_out(Target((), left_out=small), audit.population) if small else ""
-    return (
-        [f"The worst, the gap and the ratio do not cover every subgroup ({said})."] if said else []
-    )
+    if not small:
+        return []
+    said = _left_out(small, audit.population)
+    return [f"The worst, the gap and the ratio do not cover every subgroup ({said})."]
 
 
 def on_sharing(audit: "Audit") -> list[str]:
     """Which of the bounds that are shown do not hold together."""
-    if audit.metrics and any(
-        one.bound is not None for one in (*audit.requirements, *audit.fail_if)
-    ):
+    tests = (*audit.requirements, *audit.fail_if)
+    if audit.metrics and any(test.bound is not None for test in tests):
         return [_GATE_APART]
     return [] if audit._is_joint else [_ONE_AT_A_TIME]
 

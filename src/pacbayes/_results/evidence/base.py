@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from pacbayes._errors import InputError
@@ -53,6 +53,8 @@ class Evidence(ABC):
     METHODS: ClassVar[Collection[str]]  # As they are stored. The first is the default.
     ALIASES: ClassVar[Mapping[str, str]] = {}
     ANYTIME: ClassVar[Collection[str]] = ()  # The methods that allow looking again.
+    ASSUMES: ClassVar[Sequence[Remark]] = ()  # Beside independent observations.
+    GROWS: ClassVar[Sequence[str]] = ()  # The fields that grow in step with the rows.
 
     kind: str
 
@@ -77,7 +79,7 @@ class Evidence(ABC):
 
     def assumptions(self, method: str, counted: str) -> list[Remark]:
         """What the bound rests on. ``counted`` names the observations, such as "rows"."""
-        return [independent(counted)]
+        return [independent(counted), *self.ASSUMES]
 
     def asides(self) -> list[str]:
         """What the claim's sentence must add."""
@@ -97,7 +99,9 @@ class Evidence(ABC):
 
     def enlarged(self, factor: int) -> Self | None:
         """The evidence if ``factor`` times the rows showed the same statistics, if known."""
-        return None
+        fields: Any = self
+        grown = {name: times(getattr(self, name), factor) for name in self.GROWS}
+        return replace(fields, **grown) if grown else None
 
     def forecast(self, method: str, delta: float, factor: int) -> float:
         """The bound with ``factor`` times the rows. It explains, and certifies nothing."""
@@ -107,6 +111,14 @@ class Evidence(ABC):
         return finding.empirical + (finding.bound - finding.empirical) / math.sqrt(factor)
 
 
+def times(value: Any, factor: int) -> Any:
+    """A count, a sum or some evidence, or a tuple of those, for ``factor`` times the rows."""
+    if isinstance(value, tuple):
+        return tuple(times(item, factor) for item in value)
+    return value.enlarged(factor) if hasattr(value, "enlarged") else value and value * factor
+
+
+@dataclass(frozen=True, kw_only=True)
 class Picked(Evidence):
     """Evidence about a predictor that may have been picked on the rows that score it.
 
@@ -114,9 +126,10 @@ class Picked(Evidence):
     charged ``complexity`` nats. The bound is taken at delta / (candidates exp(complexity)).
     """
 
-    candidates: int
-    winner: int
-    complexity: float
+    kind: str
+    candidates: int = 1
+    winner: int = 0
+    complexity: float = 0.0
 
     def share(self, delta: float) -> Share:
         """All of delta, split over the candidates."""
@@ -141,7 +154,7 @@ class Picked(Evidence):
 
     def picking(self, method: str, delta: float) -> Iterator[tuple[str, float]]:
         """The `causes` that come from the search and from the choice."""
-        fixed: Any = self
+        fixed = self
         if self.complexity:
             fixed = replace(fixed, complexity=0.0)
             yield "The search on the same rows", fixed.account(method, delta).bound

@@ -6,7 +6,7 @@ The error is the greatest of the patterns' means. Only sums over all the bins ar
 
 import itertools
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -15,7 +15,6 @@ from pacbayes._errors import InputError
 from pacbayes._numerics import Floats
 from pacbayes._numerics.checks import check_count
 from pacbayes._numerics.rounding import least_accepted, round_up
-from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.base import DERIVED, Evidence
 from pacbayes.bounds._sums import shortfall
@@ -40,6 +39,8 @@ class CalibrationEvidence(Evidence):
     """
 
     METHODS = ("sign-patterns",)
+    ASSUMES = (DERIVED,)
+    GROWS = ("n", "weight", "weight_squares", "tiers")
 
     kind: Literal["calibration"] = "calibration"
     reversed: bool = False
@@ -97,15 +98,3 @@ class CalibrationEvidence(Evidence):
 
         bound = min(round_up(least_accepted(missing, self.mean, 1 / math.sqrt(self.n))), 1.0)
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
-
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), DERIVED]
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(
-            self,
-            n=self.n * factor,
-            weight=self.weight * factor,
-            weight_squares=self.weight_squares * factor,
-            tiers=tuple((a * factor, b * factor, c * factor) for a, b, c in self.tiers),
-        )

@@ -147,6 +147,7 @@ class VoteEvidence(Evidence):
     """
 
     METHODS = tuple(_VOTES)
+    GROWS = ("n", "overlap")
 
     kind: Literal["vote"] = "vote"
     n: int
@@ -174,6 +175,3 @@ class VoteEvidence(Evidence):
         yield FITTING, fixed.account(finding.method, delta).bound
         yield SAMPLING, fixed.forecast(finding.method, delta, ENDLESS // self.n)
         yield "The step from the voters' errors to the vote's", finding.empirical
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, n=self.n * factor, overlap=self.overlap and self.overlap * factor)

@@ -30,9 +30,6 @@ class FiniteEvidence(Picked):
     kind: Literal["finite"] = "finite"
     size: int
     change: bool = False
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     sample: SampleEvidence
 
     @property
@@ -89,11 +86,10 @@ class FiniteEvidence(Picked):
         if not self.graded:
             return
         usual = replace(self.sample, candidates=self.candidates, complexity=self.complexity)
-        anytime = self.method_named(method) == "anytime"
-        if (
-            self.prove(method, delta).bound
-            > usual.prove(method if anytime else "auto", delta).bound
-        ):
+        for_new = usual.prove(
+            "anytime" if self.method_named(method) == "anytime" else "auto", delta
+        )
+        if self.prove(method, delta).bound > for_new.bound:
             raise InputError(
                 f"{self.graded:,} of these values lie between the ends of their range, so no exact "
                 f"bound applies. With {self.n:,} of {self.size:,} questions run, the bound that is "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -57,11 +57,10 @@ class AssistedEvidence(Picked):
     """
 
     METHODS = ("assisted",)
+    ASSUMES = (RANDOM_LABELS, FIXED_JUDGE, DERIVED)
+    GROWS = ("counts", "unlabelled")
 
     kind: Literal["assisted"] = "assisted"
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     blur: float
     bands: tuple[int, ...] = field(repr=False)
     losses: tuple[float, ...] = field(repr=False)
@@ -133,9 +132,6 @@ class AssistedEvidence(Picked):
         bound = assisted(self._sample(), np.array(self.scales), self.searched(share.each))
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), RANDOM_LABELS, FIXED_JUDGE, DERIVED]
-
     def facts(self) -> list[tuple[str, str]]:
         if not judge_can_help(self.n, sum(self.unlabelled)):
             return [("The judge", "is not used: there are too few labels, or too few other rows")]
@@ -146,19 +142,19 @@ class AssistedEvidence(Picked):
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         yield from self.picking(finding.method, delta)
         sample, scale = self._sample(), self._typical_scale()
-        corrections, z = estimate(sample, scale)[1] * scale, -float(ndtri(delta))
-        people = _variance_of_mean(sample.losses - corrections[sample.bands], sample.counts)
-        judge = _variance_of_mean(corrections, sample.unlabelled)
-        yield UNSEEN, finding.empirical + z * math.sqrt(people + judge)
-        yield "Chance in the judge's own mean", finding.empirical + z * math.sqrt(people)
-        yield "What the judge does not explain of the labels", finding.empirical
+        corrections = estimate(sample, scale)[1] * scale
+        residuals = sample.losses - corrections[sample.bands], sample.counts
+        yield from judge_causes(finding, delta, residuals, (corrections, sample.unlabelled))
 
-    def enlarged(self, factor: int) -> Self:
-        return replace(
-            self,
-            counts=tuple(count * factor for count in self.counts),
-            unlabelled=tuple(count * factor for count in self.unlabelled),
-        )
+
+def judge_causes(
+    finding: Finding, delta: float, *histograms: tuple[Floats, Floats]
+) -> Iterator[tuple[str, float]]:
+    """The `causes` of a margin, from the values and counts of the residuals and the corrections."""
+    z, (people, judge) = -float(ndtri(delta)), (_variance_of_mean(*each) for each in histograms)
+    yield UNSEEN, finding.empirical + z * math.sqrt(people + judge)
+    yield "Chance in the judge's own mean", finding.empirical + z * math.sqrt(people)
+    yield "What the judge does not explain of the labels", finding.empirical
 
 
 def labels_not_random(scores: Floats, losses: Floats, counts: Ints, tests: int = 1) -> Sign | None:

@@ -7,10 +7,9 @@ from typing import Literal
 from pacbayes._errors import InputError
 from pacbayes._numerics.checks import check_above, check_between, check_count
 from pacbayes._numerics.rounding import round_up
-from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
 from pacbayes._results.evidence.auc import RankedClass, TwoClasses
-from pacbayes._results.evidence.base import DERIVED, Evidence, independent
+from pacbayes._results.evidence.base import DERIVED, Evidence
 from pacbayes.bounds._pairs import PairMoments, grouped_bound, paired_bound
 
 _TOLERANCE = 1e-9
@@ -55,6 +54,7 @@ class GroupedAucEvidence(Evidence):
     """
 
     METHODS = ("blocks",)
+    ASSUMES = (DERIVED,)
 
     kind: Literal["grouped-auc"] = "grouped-auc"
     moments: PairMoments
@@ -80,9 +80,6 @@ class GroupedAucEvidence(Evidence):
         bound = grouped_bound(moments, share.each)
         return Finding(method=method, bound=bound, empirical=mean, n=self.n, shares=(share,))
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [independent(counted), DERIVED]
-
 
 @dataclass(frozen=True, kw_only=True)
 class AveragedEvidence(Evidence):
@@ -92,6 +89,7 @@ class AveragedEvidence(Evidence):
     """
 
     METHODS = ("equal-shares",)
+    ASSUMES = (DERIVED,)
 
     kind: Literal["averaged"] = "averaged"
     n: int
@@ -109,6 +107,3 @@ class AveragedEvidence(Evidence):
         bounds = [part.prove("auto", share.each).bound if part else 1.0 for part in self.parts]
         bound = min(round_up(math.fsum(bounds) / len(bounds)), 1.0)
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
-
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [independent(counted), DERIVED]

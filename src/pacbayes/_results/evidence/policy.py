@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
@@ -46,13 +46,12 @@ class PolicyEvidence(Picked):
     """
 
     METHODS = ("gaffke",)
+    ASSUMES = (_AVERAGE_ONE, GAFFKE)
+    GROWS = ("n", "counts")
 
     kind: Literal["policy"] = "policy"
     n: int
     mean: float
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     weighing: Weighing
     grid: int
     levels: tuple[int, ...] = field(repr=False)
@@ -70,18 +69,12 @@ class PolicyEvidence(Picked):
         bound = policy_bound(terms, counts, share.each, self.complexity)
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), _AVERAGE_ONE, GAFFKE]
-
     def facts(self) -> list[tuple[str, str]]:
         return self.weighing.facts()
 
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         yield from self.picking(finding.method, delta)
         yield SAMPLING, finding.empirical
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, n=self.n * factor, counts=tuple(c * factor for c in self.counts))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +86,7 @@ class PolicyPosteriorEvidence(Evidence):
     """
 
     METHODS = ("log-smoothing",)
+    ASSUMES = (_AVERAGE_ONE,)
 
     kind: Literal["policy-posterior"] = "policy-posterior"
     n: int
@@ -113,9 +107,6 @@ class PolicyPosteriorEvidence(Evidence):
         bound = smoothed_bound(self.log_mean, self.slope, self.kl_div, self.n, share.each)
         empirical = max(1 - self.value, 0.0)
         return Finding(method=method, bound=bound, empirical=empirical, n=self.n, shares=(share,))
-
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), _AVERAGE_ONE]
 
     def facts(self) -> list[tuple[str, str]]:
         return self.weighing.facts() if self.weighing else []

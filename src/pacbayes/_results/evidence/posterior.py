@@ -252,6 +252,8 @@ class SampledEvidence(Evidence):
     """
 
     METHODS = ("centred-or-bennett",)
+    ASSUMES = (*_USERS_WORD, GAFFKE)
+    GROWS = ("n",)
 
     kind: Literal["sampled-posterior"] = "sampled-posterior"
     n: int
@@ -277,9 +279,6 @@ class SampledEvidence(Evidence):
         variance = min(round_up(spread / 4 * self.n / (self.n - 1)), 0.5)
         return PosteriorEvidence(n=self.n, risk=risk, sample_variance=variance, kl_div=self.kl_div)
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), *_USERS_WORD, GAFFKE]
-
     def asides(self) -> list[str]:
         """No loss shows that its matrix was transposed, so the claim says how it was read."""
         return [
@@ -292,9 +291,6 @@ class SampledEvidence(Evidence):
         exact = self._posterior(self.means.mean, self.variances.mean)
         yield DRAWS, exact.account(finding.method, delta).bound
         yield from exact.causes(finding, delta)
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, n=self.n * factor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -337,13 +333,8 @@ class RecursiveEvidence(Evidence):
             gamma = float(check_inside_unit(stage.gamma or 0.0, "gamma"))
             rates = bounds.chernoff_kl(stage.rates, stage.draws, draws.each)
             bound = recursive_step(bound, gamma, rates, stage.kl_div, stage.n, rows.each)
-        return Finding(
-            method="recursive",
-            bound=bound,
-            empirical=float(check_between(self.risk, "risk")),
-            n=first.n,
-            shares=(rows, draws),
-        )
+        risk = float(check_between(self.risk, "risk"))
+        return Finding(method=method, bound=bound, empirical=risk, n=first.n, shares=(rows, draws))
 
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         exact = tuple(replace(stage, draws=ENDLESS) for stage in self.stages)
@@ -385,6 +376,7 @@ class DrawEvidence(Evidence):
     """
 
     METHODS = ("gaffke", "clopper-pearson")
+    GROWS = ("sample",)
 
     kind: Literal["draw"] = "draw"
     log_ratio: float | None
@@ -422,6 +414,3 @@ class DrawEvidence(Evidence):
         fixed = self.sample.account(finding.method, delta)
         yield "Training a posterior on the same rows", fixed.bound
         yield from self.sample.causes(fixed, delta)
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, sample=self.sample.enlarged(factor))

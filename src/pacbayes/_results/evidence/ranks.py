@@ -115,9 +115,8 @@ class Scoring:
         if each and self.listing is None:
             return self.limits(models, delta / 2)
         if self.listing is None:
-            return self.limits(
-                models, take("", delta, parts=2 * models * (self.parts or tasks)).each
-            )
+            sides = 2 * models * (self.parts or tasks)
+            return self.limits(models, take("", delta, parts=sides).each)
         side = take("", delta, parts=2 if each else 2 * models).each
         level = self.listing.level(side, tasks)
         limits = self.limits(models, level)

@@ -81,9 +81,6 @@ class SampleEvidence(Picked):
     n: int
     mean: float
     sample_variance: float
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     grid: int
     levels: tuple[int, ...] = field(repr=False)
     counts: tuple[int, ...] = field(repr=False)
@@ -155,14 +152,13 @@ class WeightedEvidence(Picked):
     """
 
     METHODS = ("gaffke",)
+    ASSUMES = (GAFFKE,)
+    GROWS = ("n", "counts")
 
     kind: Literal["weighted"] = "weighted"
     n: int
     mean: float
     weight: float | None = None
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     grid: int
     bad: tuple[int, ...] = field(repr=False)
     good: tuple[int, ...] = field(repr=False)
@@ -204,20 +200,12 @@ class WeightedEvidence(Picked):
         up, down = (max(math.floor((one - 1e-12) * ticks), 0) / ticks for one in (raised, lowered))
         return self.n * up, self.n * down
 
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [*super().assumptions(method, counted), GAFFKE]
-
     def facts(self) -> list[tuple[str, str]]:
-        return [("Effective number", f"{self.effective_n():,.0f}")]
-
-    def effective_n(self) -> float:
         """Kish's count of equally weighted observations that would be as precise."""
         bad, good, counts = self._masses()
         squares = float(counts @ (bad + good) ** 2)
-        return float(counts @ (bad + good)) ** 2 / squares if squares else 0.0
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, n=self.n * factor, counts=tuple(c * factor for c in self.counts))
+        effective = float(counts @ (bad + good)) ** 2 / squares if squares else 0.0
+        return [("Effective number", f"{effective:,.0f}")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,11 +216,9 @@ class StrataEvidence(Picked):
     """
 
     METHODS = ("stratified",)
+    GROWS = ("samples",)
 
     kind: Literal["strata"] = "strata"
-    candidates: int = 1
-    winner: int = 0
-    complexity: float = 0.0
     weights: tuple[float, ...]
     samples: tuple[SampleEvidence, ...]
 
@@ -247,13 +233,9 @@ class StrataEvidence(Picked):
         for sample in self.samples:
             sample.check()
         histograms = [sample.histogram() for sample in self.samples]
-        return Finding(
-            method=method,
-            bound=stratified(histograms, weights, self.searched(share.each)),
-            empirical=self.mean,
-            n=sum(sample.n for sample in self.samples),
-            shares=(share,),
-        )
+        bound = stratified(histograms, weights, self.searched(share.each))
+        n = sum(sample.n for sample in self.samples)
+        return Finding(method=method, bound=bound, empirical=self.mean, n=n, shares=(share,))
 
     def assumptions(self, method: str, counted: str) -> list[Remark]:
         return [
@@ -280,6 +262,3 @@ class StrataEvidence(Picked):
         deviation = math.sqrt(np.square(self.weights) @ variances)
         yield UNSEEN, self.mean - float(ndtri(delta)) * deviation
         yield "The spread of the values within the strata", self.mean
-
-    def enlarged(self, factor: int) -> Self:
-        return replace(self, samples=tuple(sample.enlarged(factor) for sample in self.samples))

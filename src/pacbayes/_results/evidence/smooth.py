@@ -1,9 +1,9 @@
 """Sums of some terms and of their products, for a metric that is a function of several means."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -12,9 +12,8 @@ from pacbayes._errors import InputError
 from pacbayes._metrics.formulas import FORMULAS, Formula
 from pacbayes._numerics import Bools, Floats
 from pacbayes._numerics.checks import check_between, check_choice, check_count
-from pacbayes._remarks import Remark
 from pacbayes._results.budget import Finding, take
-from pacbayes._results.evidence.base import DERIVED, Evidence, independent
+from pacbayes._results.evidence.base import DERIVED, Evidence
 from pacbayes.bounds._ratios import ratio_change
 from pacbayes.bounds._smooth import MOST_DENSE, Box, Quotient, Sums, smooth_bound
 
@@ -37,6 +36,8 @@ class SmoothEvidence(Evidence):
     """
 
     METHODS = ("expansion", "nine-cells")
+    ASSUMES = (DERIVED,)
+    GROWS = ("n", "totals", "products")
 
     kind: Literal["smooth"] = "smooth"
     formula: str
@@ -79,13 +80,6 @@ class SmoothEvidence(Evidence):
                 limit = smooth_bound(box, -metric if self.falling else metric, most)
             bound = min(self._scaled(sign * limit + self._offset) + 1e-15, 1.0)
         return Finding(method=method, bound=bound, empirical=self.mean, n=self.n, shares=(share,))
-
-    def assumptions(self, method: str, counted: str) -> list[Remark]:
-        return [independent(counted), DERIVED]
-
-    def enlarged(self, factor: int) -> Self:
-        totals, products = (tuple(factor * x for x in xs) for xs in (self.totals, self.products))
-        return replace(self, n=self.n * factor, totals=totals, products=products)
 
     @property
     def _formula(self) -> Formula:
@@ -140,10 +134,8 @@ class SmoothEvidence(Evidence):
         counts, possible = np.zeros((3, 3)), np.ones((3, 3), dtype=bool)
         if miss is not None:
             counts[:2, :2] = both = sums.products[1:3, 3:]
-            counts[:2, 2], counts[2, :2] = (
-                sums.totals[1:3] - both.sum(1),
-                sums.totals[3:] - both.sum(0),
-            )
+            counts[:2, 2] = sums.totals[1:3] - both.sum(1)
+            counts[2, :2] = sums.totals[3:] - both.sum(0)
             # One model's hit is never the other's miss for precision, and always counts for F1.
             other = 1 if miss == 1 else 2
             possible[0, other] = possible[other, 0] = possible[2, 2] = False

@@ -1,43 +1,37 @@
 """The audit: each metric's evidence on all rows and on each subgroup, and its gate."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
+from pacbayes._claims import figures as by_kind
 from pacbayes._claims import lists, requirements
-from pacbayes._claims.calibration import calibration_figures, reliability
-from pacbayes._claims.counted import Counted, evidence_of
+from pacbayes._claims.counted import Counted
 from pacbayes._claims.measures import spellings, stems_of
-from pacbayes._claims.observe import SIDES, Measure, columns_for
+from pacbayes._claims.observe import Measure
 from pacbayes._claims.overlaps import with_moments
-from pacbayes._claims.population import evidence_about
-from pacbayes._claims.ranked import ranked_figures
 from pacbayes._claims.smooth import smooth_figures
 from pacbayes._claims.supported import kind_of, method_for
-from pacbayes._claims.tally import WEIGHTS, Part, Tally
+from pacbayes._claims.tally import WEIGHTS, Part
 from pacbayes._data.labels import natural
 from pacbayes._data.prepare import Subgroup
-from pacbayes._data.rows import Rows, gaps_of
+from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._metrics.metric import TRANSFORMS
-from pacbayes._remarks import Remark, Sign
+from pacbayes._remarks import Remark
 from pacbayes._results import Audit
 from pacbayes._results.audit import Picture, issue_audit
 from pacbayes._results.audit.choice import Choice
 from pacbayes._results.audit.targets import column_of, split_suffix
 from pacbayes._results.audit.wording import exactly, is_abstention
-from pacbayes._results.evidence import BlendEvidence, StrataEvidence
-from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.lists import Listing
 from pacbayes._results.gate import Requirement
-from pacbayes._results.measurement import Measurement, Pair, Ranks
+from pacbayes._results.measurement import Measurement, Pair
 from pacbayes._results.records import Assumptions
 
 HANDFUL = 5  # A subgroup with fewer rows or groups has no evidence, which could name a person.
@@ -45,7 +39,6 @@ _MOST_LEVELS = 2**13 + 1  # Finer steps would move an interval by a few hundredt
 _MOST_DRAWN_CLASSES = 30
 _CURVE_POINTS = 200
 _OVER_OTHER_CLASSES = ("specificity", "npv", "selection-rate")
-_STORED = {"upper": "above", "lower": "below"}
 
 
 def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
@@ -69,9 +62,8 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
     models = [counted.subject.predictor, counted.subject.baseline if spec.baseline else ""]
     for at, own in enumerate(spec.each_model):
         if own.kind == "scores" and own.threshold is not None and uses_classes:
-            action = (
-                "answering" if is_abstention(stems_of(spec)) else f"predicting {spec.positive!r}"
-            )
+            abstains = is_abstention(stems_of(spec))
+            action = "answering" if abstains else f"predicting {spec.positive!r}"
             cut = f"{action} at a score of {exactly(own.threshold)} or more"
             models[at] += " (at the same threshold)" if cut in models[0] else f" ({cut})"
     if spec.prevalence is not None:
@@ -98,7 +90,7 @@ def audit_of(counted: Counted, choice: Choice | None = None) -> Audit:
         baseline=models[1],
         population=population,
         effective_n=_effective_n(whole),
-        picture=replace(picture, reliability=reliability(counted, HANDFUL)),
+        picture=replace(picture, reliability=by_kind.reliability(counted, HANDFUL)),
         choice=choice,
         positive=spec.positive,
         assumptions=Assumptions(
@@ -141,12 +133,8 @@ def measurements_of(counted: Counted) -> list[Measurement]:
             "subgroups."
         )
     spec, cache = counted.spec, dict[tuple[str, Subgroup], dict[str, Any]]()
-    gate = (
-        []
-        if spec.job != "audit"
-        else [*requirements.of_audit(spec), *requirements.of_audit(spec, failing=True)]
-    )
-    gated = {split_suffix(one.metric)[0] for one in gate}
+    tests = requirements.all_tests(spec) if spec.job == "audit" else []
+    gated = {split_suffix(test.metric)[0] for test in tests}
 
     def figures(measure: Measure, key: Subgroup) -> dict[str, Any]:
         if (measure.name, key) not in cache or measure.family in gated:
@@ -176,17 +164,18 @@ def figures_of(
     figures: dict[str, Any] = {"n": 0, "observed": None, "method": method}
     if key is None or part.n >= HANDFUL:
         if measure.parts:
-            figures |= _blend(measure, part, spec, method)
+            figures |= by_kind.blend_figures(measure, part, spec, method)
         elif measure.formula:
             figures |= smooth_figures(measure, part.terms, spec)
         elif measure.is_mean:
-            figures |= _mean(measure, part, spec, 0 if gated or spec.population else _MOST_LEVELS)
+            most_levels = 0 if gated or spec.population else _MOST_LEVELS
+            figures |= by_kind.mean_figures(measure, part, spec, most_levels)
         elif metric.summary == "calibration":
-            figures |= calibration_figures(measure, Rows.joined(part.kept), spec)
+            figures |= by_kind.calibration_figures(measure, Rows.joined(part.kept), spec)
         elif kind == "quantile":
-            figures |= _of_quantile(measure, Rows.joined(part.kept), spec)
+            figures |= by_kind.quantile_figures(measure, Rows.joined(part.kept), spec)
         else:
-            figures |= ranked_figures(measure, Rows.joined(part.kept), spec, method)
+            figures |= by_kind.ranked_figures(measure, Rows.joined(part.kept), spec, method)
     if figures["observed"] is not None and kind != "quantile":
         low, high = measure.range
         scaled = low + figures["observed"] * (high - low)
@@ -215,21 +204,14 @@ def _measurement(
     members: int,
     figures_by: Callable[[Measure], dict[str, Any]],
 ) -> Measurement:
-    spec, part, whole, figures = (
-        counted.spec,
-        counted.tally[key],
-        counted.whole,
-        figures_by(measure),
-    )
+    spec, part, whole = counted.spec, counted.tally[key], counted.whole
+    figures = figures_by(measure)
     listing, charged = None, spec.missing == "worst"
     shifts = key is not None and lists.averages_seen_classes(measure.family, spec)
     shared = lists.is_shared(counted, key)
-    if (
-        shared
-        or measure.support is not None
-        or (shifts and lists.seen_in_many_ways(measure.family, spec))
-    ):
-        support = _observations(part, measure.support.name) if measure.support else part.n
+    many_ways = shifts and lists.seen_in_many_ways(measure.family, spec)
+    if shared or many_ways or measure.support is not None:
+        support = part.observations(measure.support.name) if measure.support else part.n
         hidden = key is not None and part.n < HANDFUL
         listing = Listing(
             support=0 if hidden else support,
@@ -260,93 +242,6 @@ def _measurement(
     )
 
 
-def balance_signs(tally: Tally, spec: Spec, measures: Sequence[Measure]) -> Iterator[Sign]:
-    """The sign that the subgroups do not all have the declared prevalence."""
-    restated = [m.parts for m in measures if m.parts and m.metric.summary == "mean"]
-    for column, parts in product(spec.by, restated[:1]):
-        own = (part for key, part in tally.items() if key and key[0] == column)
-        counts = np.array([[_observations(part, mean.name) for mean, *_ in parts] for part in own])
-        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
-        distance = np.sum((counts - expected) ** 2 / expected.clip(1))
-        if distance > max(chdtri(len(counts), 1e-4), 0.002 * counts.sum()):
-            text = (
-                f"The share of positives differs between the subgroups of {column!r}, and "
-                "--prevalence would give each the same. Weigh the classes instead (--weight), or "
-                "audit each subgroup with --where and its own prevalence."
-            )
-            yield Sign("uneven-prevalence", text, "every subgroup has that prevalence")
-
-
-def _observations(part: Part, name: str) -> int:
-    """How many rows or groups count for a mean."""
-    strata = part.summaries.get((name, "upper"), {}).values()
-    return sum(summary.n for summary in strata)
-
-
-def _observed(sides: dict[str, Any], measure: Measure, part: Part) -> float | None:
-    """The observed mean on [0, 1], with whatever is missing as the worst."""
-    if sides["above"] is None:
-        return None
-    guards_below = part.missing and measure.better != "lower"
-    return float(1 - sides["below"].mean if guards_below else sides["above"].mean)
-
-
-def _mean(measure: Measure, part: Part, spec: Spec, most_levels: int) -> dict[str, Any]:
-    sides = {_STORED[s]: evidence_of(part, measure.name, s, spec, most_levels) for s in SIDES}
-    if spec.job == "audit":  # A comparison takes only the observed values from here.
-        sides = {s: evidence_about(sides[s], spec, change=bool(measure.contrast)) for s in sides}
-    n = getattr(sides["above"], "n", part.n if sides["above"] else 0)
-    return {"n": n, "observed": _observed(sides, measure, part), **sides}
-
-
-def _blend(measure: Measure, part: Part, spec: Spec, method: str) -> dict[str, Any]:
-    """The figures of a metric that weighs the classes' own means."""
-    # Given the true classes, those means are independent, unless a row's class is unknown.
-    charged, count = spec.missing == "worst", len(measure.parts)
-    apart = method != "union" and not charged
-    binary = measure.parts[0][0].metric.binary and spec.is_plain and not measure.contrast
-    sides: dict[str, Any] = {}
-    for side in SIDES:
-        ingredients = []
-        for mean, *masses in measure.parts:
-            bad, good = masses if side == "upper" else masses[::-1]
-            rises = bad[0] <= bad[1] and good[0] >= good[1]
-            support = _observations(part, (mean.support or mean).name)
-            listed = Listing(
-                support=support, observations=part.n, members=count, inside=not charged
-            )
-            ingredient = Ingredient(
-                bad=bad if rises else (bad[1], bad[0]),
-                good=good if rises else (good[1], good[0]),
-                method="clopper-pearson" if binary else "gaffke",
-                evidence=evidence_of(part, mean.name, "upper" if rises else "lower", spec),
-                listing=listed if (spec.groups or charged) and count > 2 else None,
-            )
-            ingredients.append(ingredient)
-        sides[_STORED[side]] = BlendEvidence(ingredients=tuple(ingredients))
-    known = all(one.evidence for one in sides["above"].ingredients)
-    both_ends = sides["above"].mean + sides["below"].mean > 1.5 and not part.missing  # It is 0/0.
-    figures = {"n": part.n, "observed": _observed(sides, measure, part) if known else None}
-    figures |= {"observed": None} if both_ends else {}
-    if apart and binary and count == 2:
-        return figures | sides | {"method": "buehler"}
-    if not (apart and known):
-        return figures | sides | {"method": "union"}
-    weights = tuple(max(bad) for _, bad, _ in measure.parts)
-    for name, blend in sides.items():
-        samples = tuple(one.evidence for one in blend.ingredients)
-        sides[name] = StrataEvidence(weights=weights, samples=samples)
-    return figures | sides | {"method": "stratified"}
-
-
-def _of_quantile(measure: Measure, rows: Rows, spec: Spec) -> dict[str, Any]:
-    """The figures of a quantile of the errors. A gap has the worst value."""
-    metric, gaps = measure.metric, gaps_of(rows.target) | gaps_of(rows.outputs[measure.model])
-    truth, outputs = columns_for(metric, rows, spec, measure.model)
-    ranks = Ranks.of(np.where(gaps, np.inf, metric.values(truth, outputs)), metric.level)
-    return {"n": ranks.n, "observed": ranks.observed, "ranks": ranks}
-
-
 def _effective_n(whole: Part) -> float | None:
     """Kish's count of equally weighted observations that would be as precise."""
     sums = whole.summaries.get(WEIGHTS)
@@ -356,9 +251,8 @@ def _effective_n(whole: Part) -> float | None:
 def _picture(counts: dict[str, Any], spec: Spec, predicts_classes: bool) -> Picture:
     """What the page draws: the confusion matrix, and precision against recall."""
     cells = {pair: n for pair, n in counts.get("confusion", {}).items() if None not in pair}
-    shown = (
-        predicts_classes and len({name for pair in cells for name in pair}) <= _MOST_DRAWN_CLASSES
-    )
+    classes = {name for pair in cells for name in pair}
+    shown = predicts_classes and len(classes) <= _MOST_DRAWN_CLASSES
     picture = Picture(confusion=tuple((*pair, cells[pair]) for pair in sorted(cells) if shown))
     if (scores := counts.get("scores")) is None:
         return picture

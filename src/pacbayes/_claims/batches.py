@@ -23,20 +23,8 @@ from pacbayes._results import Certificate, Side
 
 _FORMAT_VERSION = 1
 _MOST_WAITING = 64  # The tallies of batches wait to be merged until there are so many.
-_STORED = {
-    kind.__name__: kind
-    for kind in (
-        Reading,
-        Part,
-        Histogram,
-        Masses,
-        GroupSums,
-        WeightSums,
-        Fingerprint,
-        Spec,
-        Subject,
-    )
-}
+_SUMMARIES = (Reading, Part, Histogram, Masses, GroupSums, WeightSums, Fingerprint)
+_STORED = {kind.__name__: kind for kind in (*_SUMMARIES, Spec, Subject)}
 _LOOKED_AGAIN = Sign(
     "looked-again",
     "A certificate was already taken from fewer of these rows. Stopping when the result looks "
@@ -94,9 +82,8 @@ class Accumulator:
         source = array_source("certify", {"losses": losses}, self._options | design)
         spec, subject, measures, _ = planned(source)
         reading = source.reduce(spec, partial(read_chunk, spec, measures))
-        return (
-            self._add((replace(spec, binary=False), subject), [reading]) if reading.rows else self
-        )
+        layout = replace(spec, binary=False), subject
+        return self._add(layout, [reading]) if reading.rows else self
 
     def merge(self, other: "Accumulator") -> Self:
         """Add to this accumulator the rows of another, which must be different rows."""
@@ -129,10 +116,8 @@ class Accumulator:
 
     def _add(self, layout: tuple[Spec, Subject], readings: Sequence[Reading]) -> Self:
         ours, theirs = self._layout or layout, layout
-        if (ours[0].design_columns, len(ours[1].models)) != (
-            theirs[0].design_columns,
-            len(theirs[1].models),
-        ):
+        shapes = [(spec.design_columns, len(subject.models)) for spec, subject in (ours, theirs)]
+        if shapes[0] != shapes[1]:
             raise InputError(
                 "Every batch must have the same number of columns, and all must have groups or "
                 "none, and likewise strata and weights. Start another accumulator for this one."
@@ -162,9 +147,8 @@ class Accumulator:
 def _to_plain(value: Any) -> Any:
     """Built-in types only. Each container is a pair of a tag and its contents."""
     if is_dataclass(value):
-        return type(value).__name__, {
-            f.name: _to_plain(getattr(value, f.name)) for f in fields(value)
-        }
+        plain = {field.name: _to_plain(getattr(value, field.name)) for field in fields(value)}
+        return type(value).__name__, plain
     if isinstance(value, np.ndarray):
         return "array", (value.tolist(), value.dtype.str)
     if isinstance(value, dict):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from pacbayes._claims.audit import measurements_of
-from pacbayes._claims.counted import Counted, evidence_of
-from pacbayes._claims.population import evidence_about
+from pacbayes._claims.counted import Counted, evidence_about, evidence_of
 from pacbayes._claims.requirements import failing_one_bound, of_one_bound
 from pacbayes._claims.supported import DESIGNS, design_of, method_for
 from pacbayes._data.spec import Spec

@@ -1,23 +1,22 @@
 """All the rows of a job, tallied: their evidence, and the words for what they stand for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pacbayes._claims import labelled
 from pacbayes._claims.observe import Measure
-from pacbayes._claims.population import worded
 from pacbayes._claims.summaries import Histogram, policy_evidence
 from pacbayes._claims.tally import WEIGHTS, Part, Tally, judged_pairs
-from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
 from pacbayes._errors import InputError
 from pacbayes._load.source import Subject
 from pacbayes._remarks import Remark
 from pacbayes._results import Provenance, Side
-from pacbayes._results.evidence import AssistedEvidence, StrataEvidence
-from pacbayes._results.evidence.judge import labels_not_random
+from pacbayes._results.evidence import AssistedEvidence, FiniteEvidence, StrataEvidence
 from pacbayes._results.scope import Population
+
+# A model that samples its answers would score otherwise in another run, even of every question.
+_ONE_RUN = "in this run, once it is finished"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +42,13 @@ class Counted:
         """The new data that the claims are about, and how the counted rows stand for them."""
         spec, subject, whole = self.spec, self.subject, self.whole
         judged = bool(spec.judge)
+        may_clip = spec.clip or (spec.loss is not None and spec.loss_metric.floored)
         asides = [*self._design_asides(), *subject.asides]
         if subject.questions and spec.groups and spec.max_group_size is None:
             asides.append("groups weigh equally")
         population = Population(
             population="groups" if spec.groups else "rows",
-            clipped=whole.clipped / whole.rows if self._may_clip else None,
+            clipped=whole.clipped / whole.rows if may_clip else None,
             # A gap in a judge's column leaves the labels, and so the claim, as they are.
             charged=whole.missing if spec.missing == "worst" and not judged else None,
             dropped=whole.missing if spec.missing == "drop" else None,
@@ -62,7 +62,11 @@ class Counted:
             max_group_size=spec.max_group_size,
             asides=tuple(asides),
         )
-        return worded(population, spec, whole.attempts).assuming(self.warnings)
+        if spec.population is not None:  # The claims are about the whole benchmark instead.
+            every = [f"all {spec.population:,} {population.noun}", whole.attempts]
+            observation = ", ".join(filter(None, every))
+            population = replace(population, observation=observation, asides=(_ONE_RUN, *asides))
+        return population.assuming(self.warnings)
 
     def observation(self, part: Part) -> str:
         """One new observation in an evaluator's words, or nothing if it is a plain row."""
@@ -92,14 +96,10 @@ class Counted:
             "provenance": self.provenance,
         }
 
-    @property
-    def _may_clip(self) -> bool:
-        return self.spec.clip or (self.spec.loss is not None and self.spec.loss_metric.floored)
-
     def _design_asides(self) -> list[str]:
         spec, whole, asides = self.spec, self.whole, []
         if spec.judge:
-            _, losses, counts = judged_pairs(_first_summary(whole))
+            _, losses, counts = whole.judged
             noun = "groups" if spec.groups else "questions" if self.subject.questions else "rows"
             labels = counts[losses == losses].sum()
             asides.append(f"people labelled {labels:,} of {whole.n:,} {noun}")
@@ -134,23 +134,10 @@ def evidence_of(part: Part, name: str, side: Side, spec: Spec, most_levels: int 
     return summary.evidence(most_levels) if isinstance(summary, Histogram) else summary.evidence()
 
 
-def design_signs(tally: Tally, spec: Spec) -> Sequence[Remark]:
-    """The signs that a judge's labelled rows or a policy's weights are not what they must be."""
-    whole = tally[None]
-    if spec.judge and whole.rows:
-        _, losses, _ = pairs = judged_pairs(_first_summary(whole))
-        if not (losses == losses).any():
-            raise InputError(
-                "No row has both a person's value and a judge's score. Label a random sample of "
-                "the rows, and leave the others empty (NaN)."
-            )
-        found: list[Remark] = [*filter(None, [labels_not_random(*pairs)])]
-        found += labelled.in_gaps(*pairs) if whole.missing and spec.missing == "worst" else ()
-        for part in (part for part in tally.values() if part.groups and part.kept):
-            found += labelled.by_size(Rows.joined(part.kept))
-        return [*found, *(labelled.remarks_on(Rows.joined(whole.kept)) if whole.kept else ())]
-    return whole.summaries[WEIGHTS][None].signs() if spec.policy and whole.rows else []
-
-
-def _first_summary(part: Part) -> Any:
-    return next(iter(part.summaries.values()))[None]
+def evidence_about(evidence: Any, spec: Spec, *, change: bool) -> Any:
+    """The evidence of a sample, as evidence about the spec's population if it has one."""
+    if spec.population is None or evidence is None:
+        return evidence
+    finite = FiniteEvidence(sample=evidence, size=spec.population, change=change)
+    finite.refuse_if_wider("anytime" if spec.method == "anytime" else "auto", spec.delta)
+    return finite

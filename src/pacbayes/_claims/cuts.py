@@ -30,10 +30,8 @@ class Cuts:
         self.spec, self._counted, rows = counted.spec, counted, Rows.joined(counted.whole.kept)
         assert isinstance(rows.target, Labels)
         negated, index = np.unique(-rows.outputs[0], return_inverse=True)
-        self.thresholds, positive = (
-            np.append(np.inf, 0.0 - negated),
-            rows.target.among([self.spec.positive]),
-        )
+        self.thresholds = np.append(np.inf, 0.0 - negated)
+        positive = rows.target.among([self.spec.positive])
         cell, first = combinations([rows.target.codes, *(s.codes for s in rows.subgroups.values())])
         self._cells, self._sizes = replace(rows[first], decided=()), np.bincount(cell)
         self._rows, self._places, self._positive = rows, index + 1, positive
@@ -140,4 +138,4 @@ class GroupCuts(Cuts):
         rows, measures = replace(self._rows, decided=()), self._counted.measures
         spec = replace(spec, max_weight=1.0)  # The weights are shares of the largest already.
         tally = tally_of(rows[~self.spared(cut)] if without_one else rows, spec, measures)
-        return {key: settled(part, spec, measures) for key, part in tally.items()}
+        return settled(tally, spec, measures)

@@ -1,21 +1,24 @@
-"""The outcomes in which to look for signs: how each row came out, by what is claimed of it.
+"""The signs in a chunk of rows: in its other columns, in its tasks' sizes, and in a baseline.
 
 A fall in recall drowns among the negatives, and one subgroup's related rows among the others'. So
 each class, each subgroup and each metric that was named are examined on their own rows too.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
+from scipy.special import chdtri, gammaln
 
 from pacbayes._claims import requirements
 from pacbayes._claims.measures import named_metrics
-from pacbayes._claims.observe import Measure
-from pacbayes._data.labels import Labels
+from pacbayes._claims.observe import Measure, means_of
+from pacbayes._data.attempts import MEAN
+from pacbayes._data.labels import Labels, combinations
 from pacbayes._data.prepare import members_of, prepare
-from pacbayes._data.rows import Asked, Rows
+from pacbayes._data.rows import Asked, Rows, gaps_of
 from pacbayes._data.spec import Spec
 from pacbayes._load.source import Chunk, columns_in, rows_of
 from pacbayes._numerics import Bools, Floats
@@ -25,6 +28,15 @@ from pacbayes._results.audit.targets import SPREADS, split_suffix
 _MOST_COLUMNS = 100
 _MOST_VIEWS = 80
 _MOST_CLASSES = 10
+_TOO_EVEN, _ALIKE = 0.01, 0.05
+_SURPRISE = 4.5  # Standard deviations, which chance gives to one chunk in 300,000.
+_FEW_ROWS, _MOST_ROWS = 20, 20_000
+_MISREAD = Sign(
+    "misread-baseline",
+    "The baseline does far worse than guessing, so any model would beat it. Check that it has the "
+    "same units as the model, names the classes alike, and scores the same class.",
+    "the baseline is read as it was meant",
+)
 
 
 def column_signs(
@@ -101,13 +113,12 @@ def _opposed(values: Floats, inside: Bools) -> Floats:
 
 def _named(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Iterator[Floats]:
     """The values of each mean. Where neither way is better, both are tried."""
-    for mean in {mean.name: mean for measure in measures for mean in measure.means()}.values():
+    for mean in means_of(measures):
         observed = mean.observe(rows, spec)
         known = (observed.low == observed.high) & (observed.counted is None or observed.counted)
         values = np.where(known, observed.low, np.nan)
-        yield from {"lower": [values], "higher": [1 - values]}.get(
-            str(mean.better), [values, 1 - values]
-        )
+        yield from [values] if mean.better != "higher" else ()
+        yield from [1 - values] if mean.better != "lower" else ()
 
 
 def _of_the_baseline(values: Floats, asked: Asked) -> Floats:
@@ -135,3 +146,68 @@ def _errors(rows: Rows, spec: Spec, model: int) -> Floats:
 def _ranks(values: Floats) -> Floats:
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - counts / 2)[codes] / len(values))
+
+
+def drawn_by_task(chunk: Chunk, spec: Spec) -> Iterator[Sign]:
+    """The sign that a table has a fixed number of questions from each of several unlike tasks."""
+    table, asked = chunk.selected, chunk.asked
+    if spec.population is None or spec.target or not len(table):
+        return
+    from pacbayes._load.layout import names_parts  # It loads Polars, which arrays do not need.
+
+    rows = np.arange(len(table)) if asked is None else combinations([asked.question])[1]
+    for name in filter(names_parts, table.names if len(rows) < spec.population else ()):
+        tasks = combinations([table.coded(name).codes[rows] + 1])[0]
+        sizes, n = np.bincount(tasks), len(rows)
+        even = gammaln(n + 1) - gammaln(sizes + 1).sum() - n * math.log(len(sizes))
+        even -= (len(sizes) - 1) / 2 * math.log1p(-n / spec.population)  # Without replacement.
+        if np.ptp(sizes) or even > math.log(_TOO_EVEN):
+            continue
+        for column in spec.value_columns:
+            values = np.nan_to_num(table.numbers(column)[rows], posinf=0, neginf=0)
+            between = n * MEAN.reduce(values, tasks).var()
+            if between > chdtri(len(sizes) - 1, _ALIKE) * values.var() + 1e-12:
+                text = (
+                    f"Each {name!r} has exactly {sizes[0]:,} questions, which is no random part of "
+                    "them all, and their scores differ. Certify each from a file of its own, with "
+                    "its size, or draw from all of them together."
+                )
+                yield Sign("drawn-by-task", text, "the questions were drawn from all tasks alike")
+
+
+def baseline_signs(rows: Rows, spec: Spec) -> list[Sign]:
+    """The sign that these prepared rows misread the baseline, which favours the new model.
+
+    Its classes may be numbered otherwise, its scores be those of the other class, or its units
+    differ. Whatever the cause, it then does worse than guessing, as no model in use would.
+    """
+    if spec.job != "audit" or not spec.baseline or len(rows) < _FEW_ROWS or spec.kind == "own":
+        return []
+    new, old = (_is_senseless(rows, spec, model) for model in (0, 1))
+    return [_MISREAD] if old and not new else []
+
+
+def _is_senseless(rows: Rows, spec: Spec, model: int) -> bool:
+    output, truth = rows.outputs[model], rows.target
+    if truth is None:  # Shares, where the range is one of percentages.
+        return spec.value_range[1] >= 100 and spec.side == "lower" and not np.any(output > 1)
+    known = np.flatnonzero(~(gaps_of(truth) | gaps_of(output)))[:: 1 + len(rows) // _MOST_ROWS]
+    if len(known) < _FEW_ROWS:
+        return False
+    if not isinstance(truth, Labels):
+        said, truth = output[known], truth[known]
+        middle = said.mean()
+        return bool(np.ptp(said) and not truth.min() <= middle <= truth.max())
+    if spec.each_model[model].kind == "scores":
+        scores = output[known]
+        return _against(truth.codes[known] == 0, np.searchsorted(np.sort(scores), scores))
+    both = Labels.joined([truth[known], rows.decided[model][known]])
+    true, said = np.split(both.codes, 2)
+    chance = np.mean(np.bincount(true, minlength=len(both.names))[said]) / len(true)
+    return bool((chance - np.mean(true == said)) * np.sqrt(len(true)) > _SURPRISE * np.sqrt(chance))
+
+
+def _against(first: Floats, second: Floats) -> bool:
+    """Whether the two go against each other beyond chance."""
+    varied = np.ptp(1.0 * first) and np.ptp(second)
+    return bool(varied and np.corrcoef(first, second)[0, 1] * np.sqrt(len(first)) < -_SURPRISE)

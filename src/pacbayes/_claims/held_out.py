@@ -105,11 +105,8 @@ class Auditor:
         if scope.dropped is not None:
             counted.tally[None] = replace(counted.whole, missing=scope.dropped)
             counted = replace(counted, spec=replace(self.spec, missing="drop"))
-        counted = replace(
-            counted,
-            warnings=(*certificate.warnings, *self.signs),
-            provenance=certificate.provenance,
-        )
+        warnings = (*certificate.warnings, *self.signs)
+        counted = replace(counted, warnings=warnings, provenance=certificate.provenance)
         return with_certificate(audit_of(counted), certificate, self.delta)
 
     def _counted(
@@ -128,8 +125,5 @@ class Auditor:
             for name, one in self.by.items()
             for label, _ in one.split()
         }
-        tally = {
-            key: settled(part, spec, measures)
-            for key, part in tally_of(held, spec, measures).items()
-        }
+        tally = settled(tally_of(held, spec, measures), spec, measures)
         return Counted(spec=spec, subject=subject, measures=measures, tally={**listed, **tally})  # type: ignore[dict-item]

@@ -131,13 +131,8 @@ def _of_one_model(
         spec = replace(spec, class_columns=_class_columns(names, width, seen, source.class_order))
         seen = sorted(spec.class_columns, key=natural)
         two = width == 2 and (spec.positive or "1") in seen
-        kind = (
-            "classes"
-            if not inside and not takes - {"classes"}
-            else "scores"
-            if two
-            else "distributions"
-        )
+        kind = "scores" if two else "distributions"
+        kind = kind if inside or takes - {"classes"} else "classes"
         if survey.unlikely and kind != "classes":
             raise InputError(
                 "The predictions are no probabilities that add up to 1 in each row. Give a column "
@@ -203,12 +198,8 @@ def _surveyed(spec: Spec, width: int, chunk: Chunk) -> Survey:
         if width > 1:
             odd = (np.abs(known.sum(axis=1) - 1) > _SUM_TOLERANCE) | (known < 0).any(axis=1)
             unlikely = int(odd.sum())
-    if (
-        width == 1
-        and spec.kind != "scores"
-        and spec.threshold is None
-        and not spec.choose_threshold
-    ):
+    scored = spec.kind == "scores" or spec.threshold is not None or spec.choose_threshold
+    if width == 1 and not scored:
         guesses = sum((_distinct(table, name) for name in spec.predictions), Counter())
     return Survey(
         dict(_distinct(table, str(spec.target))), dict(guesses), ends, len(table), unlikely
@@ -229,12 +220,10 @@ def _distinct(table: Columns, name: str) -> Counter[str]:
     if values is not None and values.ndim == 1:
         leading = values[: 10 * MOST_CLASSES]
         distinct, counts = np.unique(leading[~np.isnan(leading)], return_counts=True)
-        if len(distinct) > MOST_CLASSES or (
-            len(distinct) > 20 and np.any(distinct != distinct.round())
-        ):
-            return Counter(
-                dict(zip(map(str, map(text_of, distinct.tolist())), counts.tolist(), strict=True))
-            )
+        broken = len(distinct) > 20 and np.any(distinct != distinct.round())
+        if broken or len(distinct) > MOST_CLASSES:
+            labels = map(str, map(text_of, distinct.tolist()))
+            return Counter(dict(zip(labels, counts.tolist(), strict=True)))
     return Counter(dict(table.coded(name, classes=True).counts().most_common(MOST_CLASSES + 1)))
 
 
@@ -257,11 +246,8 @@ def _are_graded(survey: Survey) -> bool:
 def _kind(spec: Spec, takes: Set[str], survey: Survey) -> Kind:
     if spec.threshold is not None or spec.choose_threshold or takes & {"scores", "probabilities"}:
         return "scores"
-    classes, truths, graded = (
-        len(survey.truths),
-        _as_numbers(list(survey.truths)),
-        _are_graded(survey),
-    )
+    classes, truths = len(survey.truths), _as_numbers(list(survey.truths))
+    graded = _are_graded(survey)
     for_classes = takes or spec.positive is not None or spec.prevalence is not None
     if truths is not None and survey.ends and not for_classes:
         if spec.range is not None and (classes > 2 or spec.range != (0, 1)):
@@ -329,14 +315,11 @@ def checked(spec: Spec) -> Spec:
             if spec.threshold is None
             else "A threshold cannot be chosen if one is given. Leave out --threshold."
         )
-    unused = [*([] if kind == "scores" else ["threshold", "choose_threshold"])]
+    unused = [] if kind == "scores" else ["threshold", "choose_threshold"]
     unused += ["positive", "prevalence"] if kind in ("values", "numbers", "own") else []
     unused += ["range"] if kind not in ("values", "numbers") and spec.range != (0, 1) else []
-    unused += (
-        ["clip"]
-        if (kind == "classes" and not spec.own_metrics) or (kind == "numbers" and not spec.range)
-        else []
-    )
+    if (kind == "classes" and not spec.own_metrics) or (kind == "numbers" and not spec.range):
+        unused.append("clip")
     if unused := spec.given(*unused):
         raise InputError(
             f"{spec.usage(unused[0])} has no meaning here, as the values were taken as "
@@ -366,26 +349,17 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
     if spec.kind == "numbers":
         if numbers is not None and np.any(numbers % 1) and guesses.keys() == {"0", "1"}:
             text = (
-                f"{target} holds scores and the predictions only 0 and 1, as if they were swapped."
+                f"{target} holds scores and the predictions only 0 and 1, as if they were swapped. "
+                "Swap them back."
             )
-            yield Sign(
-                "swapped",
-                f"{text} Swap them back.",
-                "the target and the prediction are not swapped",
-            )
+            yield Sign("swapped", text, "the target and the prediction are not swapped")
         return
-    yield from spelling_signs(
-        f"{target}, with the predictions,",
-        [*truths, *guesses] if spec.kind == "classes" else [*truths],
-    )
+    spelled = [*truths, *guesses] if spec.kind == "classes" else [*truths]
+    yield from spelling_signs(f"{target}, with the predictions,", spelled)
     abstains = is_abstention(named_metrics(spec)) if spec.job == "audit" else False
     half = 50 if high > 1 and spec.threshold == 50 else 0.5
-    if (
-        spec.kind == "scores"
-        and half <= low <= high <= 2 * half
-        and survey.rows >= 20
-        and not abstains
-    ):
+    confident = half <= low <= high <= 2 * half and survey.rows >= 20
+    if spec.kind == "scores" and confident and not abstains:
         text = (
             f"No score is below {half}, as with the confidence in the predicted class, which says "
             "nothing of which class that is. Give the probability of the positive class. For a "
@@ -404,11 +378,8 @@ def _signs(spec: Spec, survey: Survey, low: float, high: float) -> Iterator[Sign
         # A loss has no class that stands for the rest.
         unpredicted = truths.keys() - guesses.keys()
         unused = bool(unpredicted) if spec.loss else (spec.positive or "1") in unpredicted
-        if (
-            strange
-            and len(truths) > 1
-            and (share == 1 or (len(truths) == 2 and (share > 0.5 or unused)))
-        ):
+        misspelled = share == 1 or (len(truths) == 2 and (share > 0.5 or unused))
+        if strange and len(truths) > 1 and misspelled:
             text = (
                 f"The predictions hold {listing(strange, 5)}, and the classes are "
                 f"{listing(sorted(truths), 5)}. Spell them alike. If they are scores, or true for "

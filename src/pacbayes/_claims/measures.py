@@ -61,8 +61,8 @@ def spellings(spec: Spec) -> dict[str, str]:
 
 def named_metrics(spec: Spec) -> list[str]:
     """The metrics that were named, required or tested, with their suffixes."""
-    tests = (*requirements.of_audit(spec), *requirements.of_audit(spec, failing=True))
-    return list(dict.fromkeys([*spellings(spec), *(test.metric for test in tests)]))
+    tested = (test.metric for test in requirements.all_tests(spec))
+    return list(dict.fromkeys([*spellings(spec), *tested]))
 
 
 def stems_of(spec: Spec) -> list[str]:
@@ -206,11 +206,8 @@ def _parts(name: str, metric: Metric, contrast: Contrast, spec: Spec) -> Iterato
         part = replace(part, condition=Condition("", test, "truth"))
         bad, good = (tuple((share * counted * x).tolist()) for x in (values, 1 - values))
         mean = Measure(name=f"{key} in class {label}", metric=part, contrast=contrast)
-        yield (
-            replace(mean, support=_support(mean, spec) if spec.missing == "worst" else None),
-            bad,
-            good,
-        )
+        support = _support(mean, spec) if spec.missing == "worst" else None
+        yield replace(mean, support=support), bad, good
 
 
 def _is_class(label: Any, truth: Any, _: Any) -> Bools:
@@ -222,10 +219,8 @@ def _classes_in(base: str, parameter: str) -> list[str]:
     if base == "cost":
         kinds = (kind.rpartition("=")[0] for kind in parameter.split(",") if ">" in kind)
         return [name for kind in kinds for name in kind.strip().split(">", 1)]
-    names_one = (
-        base in BY_CLASS and parameter and not (base == "recall" and AT_RATE.match(parameter))
-    )
-    return [unquoted(parameter)] if names_one else []
+    at_rate = base == "recall" and AT_RATE.match(parameter)
+    return [unquoted(parameter)] if base in BY_CLASS and parameter and not at_rate else []
 
 
 def _quoted(label: str) -> str:

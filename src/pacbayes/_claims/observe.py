@@ -1,6 +1,6 @@
 """A measure, and what each row is worth by it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -167,6 +167,11 @@ class Measure:
         wins = _wins(self.metric, *(self.of_model(rows, spec, at, compact=True) for at in (0, 1)))
         wins = wins[wins.counted & (wins.low == wins.high)]
         return np.bincount(wins.low == 0, wins.counts, 2).astype(np.int64)
+
+
+def means_of(measures: Sequence[Measure]) -> list[Measure]:
+    """The plain means that must be tallied for these measures, each once."""
+    return list({mean.name: mean for measure in measures for mean in measure.means()}.values())
 
 
 def _change(new: Observed, baseline: Observed) -> Observed:

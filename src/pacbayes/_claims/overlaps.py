@@ -76,10 +76,8 @@ def _of_shared(
     from scipy.sparse import csr_array
 
     names = list(keys)
-    sums = [
-        part.questions or part.groups[None]
-        for part in map(counted.tally.__getitem__, keys.values())
-    ]
+    parts = [counted.tally[key] for key in keys.values()]
+    sums = [part.questions or part.groups[None] for part in parts]
     masses = [by_group(own, measure, counted.spec).masses for own in sums]
     # For each subgroup, three rows over the observations: the two masses, and whether it has any.
     bad, good = np.hstack(masses)

@@ -62,11 +62,8 @@ def side_by_side(given: Statistics, delta: float, method: str | None) -> list[Li
     check_count(given.n, least=1 if given.sample_variance is None else 2)
     check_between(given.risk, "risk")
     lines = [] if given.kl_div is not None else _for_a_fixed_predictor(given, delta)
-    statistics = {
-        **vars(given),
-        "kl_div": given.kl_div if given.kl_div is not None else 0.0,
-        "second_moment": _second_moment(given),
-    }
+    kl_div = 0.0 if given.kl_div is None else given.kl_div
+    statistics = vars(given) | {"kl_div": kl_div, "second_moment": _second_moment(given)}
     for name in posterior.METHODS:
         if absent := [key for key in posterior.extra_statistics(name) if statistics[key] is None]:
             lines.append(Line(name, None, f"needs {' and '.join(map(_FLAGS.__getitem__, absent))}"))
@@ -76,10 +73,8 @@ def side_by_side(given: Statistics, delta: float, method: str | None) -> list[Li
     if method is None:
         return lines
     names = [line.method for line in lines]
-    aliases = {
-        **posterior.PosteriorEvidence.ALIASES,
-        **({"kl": "chernoff-kl"} if given.kl_div is None else {}),
-    }
+    aliases = dict(posterior.PosteriorEvidence.ALIASES)
+    aliases |= {"kl": "chernoff-kl"} if given.kl_div is None else {}
     name = check_choice(method, "method", [*names, *aliases])
     chosen = lines[names.index(aliases.get(name, name))]
     if chosen.bound is None:
@@ -163,15 +158,13 @@ def plan(
     1698
     """
     (low, high), delta = check_range(loss_range, "loss_range"), check_delta(delta)
-    best, worst = (
-        (low, high) if check_choice(side, "side", ("upper", "lower")) == "upper" else (high, low)
-    )
+    upper = check_choice(side, "side", ("upper", "lower")) == "upper"
+    best, worst = (low, high) if upper else (high, low)
     if power is None and no_worse_than is None:
         flags = {"one_sided": one_sided or None, "pooled": pooled or None}
         _refuse("a comparison (--difference D, power=)", disagreement=disagreement, **flags)
-        suffices = _for_margin(
-            margin, best, worst, mean, std, take("plan", delta, parts=candidates).each
-        )
+        level = take("plan", delta, parts=candidates).each
+        suffices = _for_margin(margin, best, worst, mean, std, level)
     else:
         _refuse("one model's margin", mean=mean, candidates=None if candidates == 1 else candidates)
         fall = float(check_between(no_worse_than or 0.0, "no-worse-than", 0, high - low))

@@ -56,6 +56,11 @@ def of_audit(spec: Spec, *, failing: bool = False) -> list[Requirement]:
     return [_parsed(text, spec, failing) for text in (spec.fail_if if failing else spec.require)]
 
 
+def all_tests(spec: Spec) -> list[Requirement]:
+    """The requirements, and then the tests of --fail-if."""
+    return [*of_audit(spec), *of_audit(spec, failing=True)]
+
+
 def failing_one_bound(spec: Spec, ends: tuple[float, float]) -> list[Requirement]:
     """The tests of --fail-if on a certificate's quantity. A bare number means "worse than"."""
     worse, tests = "<" if spec.side == "lower" else ">", []
@@ -63,10 +68,8 @@ def failing_one_bound(spec: Spec, ends: tuple[float, float]) -> list[Requirement
         spelled = text if math.isnan(_number(text)) else f"score{worse}{text}"
         test = _parsed(spelled, replace(spec, target=None), failing=True)
         name = "score-change" if spec.is_paired else "score"
-        if test.subgroup is not None or test.metric not in (
-            name,
-            "score" * (text[:1] in "-+.0123456789"),
-        ):
+        bare = test.metric == "score" and text[:1] in "-+.0123456789"
+        if test.subgroup is not None or not (bare or test.metric == name):
             raise InputError(
                 f"--fail-if here takes a test such as '{name}{worse}0'. For others, use audit."
             )

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pacbayes._claims import labelled, population, requirements
-from pacbayes._claims.audit import audit_of, balance_signs
+from pacbayes._claims import requirements
+from pacbayes._claims.audit import audit_of
 from pacbayes._claims.certify import certificate_of
-from pacbayes._claims.counted import Counted, design_signs
-from pacbayes._claims.examine import column_signs
+from pacbayes._claims.counted import Counted
+from pacbayes._claims.examine import column_signs, drawn_by_task
 from pacbayes._claims.kinds import with_kind
 from pacbayes._claims.measures import measures_of, named_metrics
 from pacbayes._claims.observe import Measure
+from pacbayes._claims.signs import balance_signs, in_attempts, signs_in_tally
 from pacbayes._claims.supported import check_options, has_worst, kind_of, method_for
-from pacbayes._claims.tally import WEIGHTS, Tally, settled, tally_of
+from pacbayes._claims.tally import WEIGHTS, Part, Tally, settled, tally_of
 from pacbayes._data.merging import Fingerprint
 from pacbayes._data.prepare import check_subgroups
 from pacbayes._data.questions import attempt_signs
@@ -27,9 +28,9 @@ from pacbayes._load.source import (
     Chunk,
     Source,
     Subject,
+    condition_in,
     nothing_selected,
     rows_of,
-    spelling_signs,
 )
 from pacbayes._remarks import Remark, Sign, SignError, overruled
 from pacbayes._results import DataFile, Provenance, Result
@@ -58,13 +59,11 @@ def run(source: Source) -> Result:
     spec, subject, measures, remarks = planned(source)
     if source.sample is not None:
         remarks += column_signs(source.sample, spec, measures, whole=source.whole)
-        remarks += population.drawn_by_task(source.sample, spec)
+        remarks += drawn_by_task(source.sample, spec)
     try:
         reading = source.reduce(spec, partial(read_chunk, spec, measures))
     except SignError as error:
-        signs = [
-            sign for sign in remarks if isinstance(sign, Sign) and sign.code not in spec.assume
-        ]
+        signs = [s for s in remarks if isinstance(s, Sign) and s.code not in spec.assume]
         raise SignError((*error.signs, *signs)) from None
     if spec.where and not reading.selected and source.sample is not None:
         raise nothing_selected(spec.where, source.sample.table)
@@ -75,7 +74,7 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
     """The resolved spec, the words for its values, what it measures, and the remarks so far."""
     check_options(source.spec)
     (spec, remarks), subject = with_kind(source), source.subject
-    subject = population.checked_subject(spec, subject)
+    subject = _of_a_population(spec, subject)
     models = len(subject.models) if spec.kind == "values" or spec.loss else 1 + bool(spec.baseline)
     if spec.is_paired and models != 2:
         raise InputError("A comparison needs two models, each with one value for each row.")
@@ -114,6 +113,21 @@ def planned(source: Source) -> tuple[Spec, Subject, list[Measure], list[Remark]]
     return spec, subject, measures, [*source.remarks, *remarks]
 
 
+def _of_a_population(spec: Spec, subject: Subject) -> Subject:
+    """The subject without tasks, whose sizes are unknown. So is that of any other selection."""
+    if spec.population is None:
+        return subject
+    # One model has all the questions, and logs say how many each of their tasks has.
+    free = {"model", "task"} if subject.benchmark else {"model"}
+    if {condition_in(text)[0].lower() for text in spec.where} - free or spec.missing == "drop":
+        raise InputError(
+            "--population counts all the questions, and it is unknown how many of them --where or "
+            "--missing drop would keep. Use --missing worst, or save only the rows that you mean, "
+            "such as one task's log, and give the number of all such questions."
+        )
+    return replace(subject, pooled=False, tasks=None)
+
+
 def check_measures(spec: Spec, measures: Sequence[Measure]) -> None:
     """Refuse, before the long work, whatever has no bound under the spec's design."""
     if spec.choose_threshold:
@@ -146,7 +160,7 @@ def read_chunk(spec: Spec, measures: Sequence[Measure], chunk: Chunk) -> Reading
     if len(table):
         rows = rows_of(chunk, spec)
         tally = tally_of(rows, spec, measures)
-        signs = [*attempt_signs(rows, dropping=spec.missing == "drop"), *labelled.in_attempts(rows)]
+        signs = [*attempt_signs(rows, dropping=spec.missing == "drop"), *in_attempts(rows)]
     remarks = dict.fromkeys([*table.notes, *table.signs, *chunk.remarks, *signs])
     return Reading(tally, len(chunk.table), len(table), remarks, chunk.identify() or None)
 
@@ -169,17 +183,14 @@ def result_of(
             "ones. So a model that gave no answers would pass. Fill them in, use --missing drop, "
             "or gate with --require."
         )
-    tally = {key: settled(part, spec, measures) for key, part in reading.tally.items()}
-    remarks = list(
-        dict.fromkeys([*remarks, *reading.remarks, *_of_tally(tally, reading, spec, subject)])
-    )
+    tally = settled(reading.tally, spec, measures)
+    files = reading.identity if isinstance(reading.identity, list) else []
+    remarks = [*remarks, *reading.remarks, *signs_in_tally(tally, spec, subject, files)]
+    remarks = [*dict.fromkeys([*remarks, *_notes(tally[None], reading, spec)])]
     remarks += balance_signs(tally, spec, measures)
     # A sign whose remedy is already in force, such as the groups that a log suggests, is gone.
-    signs = [
-        one for one in remarks if isinstance(one, Sign) and one.remedy != ("--groups", spec.groups)
-    ]
+    signs = [s for s in remarks if isinstance(s, Sign) and s.remedy != ("--groups", spec.groups)]
     values = reading.identity if isinstance(reading.identity, Fingerprint) else Fingerprint()
-    files = reading.identity if isinstance(reading.identity, list) else []
     stored = spec.with_values(subject.wanted) if subject.wanted else spec
     stored = replace(stored, by=()) if subject.tasks else stored
     # Free answers can name people, so the record lists only the classes that a claim is about.
@@ -215,20 +226,8 @@ def _job(spec: Spec) -> Any:
     return audit_of if spec.job == "audit" else certificate_of
 
 
-def _of_tally(tally: Tally, reading: Reading, spec: Spec, subject: Subject) -> Iterator[Remark]:
-    """The signs and notes that only all the rows together can show."""
-    whole = tally[None]
-    yield from whole.signs
-    yield from design_signs(tally, spec)
-    for column in () if subject.tasks else spec.by:
-        yield from spelling_signs(column, [key[1] for key in tally if key and key[0] == column])
-    files = reading.identity if isinstance(reading.identity, list) else []
-    contents = [(file.sha256, place) for file, place in zip(files, subject.folders, strict=False)]
-    if len(set(contents)) < len(contents):
-        text = (
-            "Two of the files are identical. If one is a copy, its rows count twice: leave it out."
-        )
-        yield Sign("identical-files", text, "identical files hold different rows")
+def _notes(whole: Part, reading: Reading, spec: Spec) -> Iterator[Remark]:
+    """What is worth knowing about all the rows, and is no sign."""
     if reading.selected < reading.rows:
         yield Remark(
             "selected", f"--where selected {reading.selected:,} of the {reading.rows:,} rows."

@@ -72,9 +72,8 @@ class Histogram:
 
     def merge(self, *others: "Histogram") -> "Histogram":
         parts = (self, *others)
-        cells, counts = (
-            np.concatenate([getattr(p, n) for p in parts]) for n in ("cells", "counts")
-        )
+        cells = np.concatenate([part.cells for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
         sums = [sum(column) for column in zip(*(part.sums for part in parts), strict=True)]
         return Histogram.of(cells, counts, sums)
 
@@ -253,13 +252,8 @@ class WeightSums:
     @classmethod
     def of(cls, weights: Floats) -> Self:
         held = np.minimum(weights, _HELD)
-        parts = (
-            weights,
-            weights**2,
-            held,
-            held**2,
-            np.abs((weights * _COMMON + 0.5) % 1 - 0.5) > 1e-3,
-        )
+        odd = np.abs((weights * _COMMON + 0.5) % 1 - 0.5) > 1e-3
+        parts = weights, weights**2, held, held**2, odd
         return cls(len(weights), np.array([part.sum(axis=0) for part in parts]))
 
     def weighing(self, posterior: Floats) -> Weighing:

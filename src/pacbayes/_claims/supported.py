@@ -84,43 +84,36 @@ _FINITE = Unsupported("Only a mean over all rows has one. Leave out --population
 
 # fmt: off
 _TABLE = {
-    #              rows, groups, weights, strata, prevalence, weighted prevalence, policy, judge
+    #              rows, groups, weights, strata, prevalence, weighted prevalence; then policy and
+    #              judge, which are `_ONE_MEAN` unless they are given
     "mean":       ("gaffke", "gaffke", "gaffke", "stratified", "stratified", "union", "gaffke",
                    "assisted"),
-    "share":      ("gaffke", "gaffke", "gaffke", _BY_STRATUM, "buehler", "union", _ONE_MEAN,
-                   _ONE_MEAN),
-    "class-mean": ("stratified", "union", "union", _BY_STRATUM, "stratified", "union", _ONE_MEAN,
-                   _ONE_MEAN),
+    "share":      ("gaffke", "gaffke", "gaffke", _BY_STRATUM, "buehler", "union"),
+    "class-mean": ("stratified", "union", "union", _BY_STRATUM, "stratified", "union"),
     "calibration": ("sign-patterns", "sign-patterns", "sign-patterns", _BY_STRATUM, _AS_SAMPLED,
-                    _AS_SAMPLED, _ONE_MEAN, _ONE_MEAN),
-    "auc":        ("reweighting", "blocks", "blocks", _BY_STRATUM, "reweighting", "blocks",
-                   _ONE_MEAN, _ONE_MEAN),
-    "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES,
-                   _ONE_MEAN, _ONE_MEAN),
+                    _AS_SAMPLED),
+    "auc":        ("reweighting", "blocks", "blocks", _BY_STRATUM, "reweighting", "blocks"),
+    "quantile":   ("order-statistic", _WITHIN, _WITHIN, _BY_STRATUM, _NO_CLASSES, _NO_CLASSES),
     "wins":       ("clopper-pearson", "clopper-pearson", _NO_WINS, _NO_WINS, _NO_WINS, _NO_WINS,
                    _ONE_MEAN, _NO_WINS),
     "calibration-change": (_BY_BRIER,) * 8,
     "quantile-change": (_BY_ROW,) * 8,
-    "smooth":     ("expansion", "expansion", "expansion", _BY_STRATUM, _BY_CLASS, _BY_CLASS,
-                   _ONE_MEAN, _ONE_MEAN),
+    "smooth":     ("expansion", "expansion", "expansion", _BY_STRATUM, _BY_CLASS, _BY_CLASS),
     "auc-change": ("paired-reweighting", "blocks", "blocks", _BY_STRATUM, "paired-reweighting",
-                   "blocks", _ONE_MEAN, _ONE_MEAN),
-    "roc":        ("ranks", _RANKED, _RANKED, _BY_STRATUM, "ranks", _RANKED, _ONE_MEAN, _ONE_MEAN),
-    "roc-change": ("equal-shares", _RANKED, _RANKED, _BY_STRATUM, "equal-shares", _RANKED,
-                   _ONE_MEAN, _ONE_MEAN),
-    "average-precision": ("ranks", _RANKED, _RANKED, _BY_STRATUM, _OWN_BALANCE, _OWN_BALANCE,
-                   _ONE_MEAN, _ONE_MEAN),
+                   "blocks"),
+    "roc":        ("ranks", _RANKED, _RANKED, _BY_STRATUM, "ranks", _RANKED),
+    "roc-change": ("equal-shares", _RANKED, _RANKED, _BY_STRATUM, "equal-shares", _RANKED),
+    "average-precision": ("ranks", _RANKED, _RANKED, _BY_STRATUM, _OWN_BALANCE, _OWN_BALANCE),
     "average-precision-change": ("equal-shares", _RANKED, _RANKED, _BY_STRATUM, _OWN_BALANCE,
-                   _OWN_BALANCE, _ONE_MEAN, _ONE_MEAN),
-    "threshold":  ("walk", "walk", "walk", _OTHER_ROWS, "walk", _OTHER_ROWS, _ONE_MEAN,
-                   _ONE_MEAN),
-    "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES, _ONE_MEAN,
-                   _ONE_MEAN),
+                   _OWN_BALANCE),
+    "threshold":  ("walk", "walk", "walk", _OTHER_ROWS, "walk", _OTHER_ROWS),
+    "ranks":      ("holm", "holm", _UNWEIGHTED, "holm", _NO_CLASSES, _NO_CLASSES),
 }
 # fmt: on
+_ROWS = {kind: row if row[6:] else (*row, _ONE_MEAN, _ONE_MEAN) for kind, row in _TABLE.items()}
 SUPPORTED: Mapping[tuple[str, str], str] = {
     (kind, design): method
-    for kind, methods in _TABLE.items()
+    for kind, methods in _ROWS.items()
     for design, method in zip(DESIGNS, (*methods, _FINITE[kind == "mean"]), strict=True)
 }
 
@@ -202,12 +195,9 @@ def check_options(spec: Spec) -> None:
         check_range(spec.range, "the range")
     if spec.max_weight is not None:
         check_above(spec.max_weight, "max_weight", 0.0)
-    if spec.max_group_size is not None:
-        check_count(spec.max_group_size, "max_group_size")
-    if spec.population is not None:
-        check_count(spec.population, "population")
-    if spec.min_rows is not None:
-        check_count(spec.min_rows, "min_rows")
+    for name in ("max_group_size", "population", "min_rows"):
+        if (count := getattr(spec, name)) is not None:
+            check_count(count, name)
     if spec.prevalence is not None:
         check_inside_unit(spec.prevalence, "prevalence", " (0.05 is 5%)")
     if any(cut != cut for cut in (spec.threshold, spec.baseline_threshold)):

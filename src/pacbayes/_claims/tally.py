@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pacbayes._claims.baselines import baseline_signs
-from pacbayes._claims.observe import Measure, Observed
+from pacbayes._claims.examine import baseline_signs
+from pacbayes._claims.observe import Measure, Observed, means_of
 from pacbayes._claims.smooth import GroupTerms, term_sums
 from pacbayes._claims.summaries import GRID, GroupSums, Histogram, Masses, WeightSums, policy_terms
 from pacbayes._data.labels import Labels, factorise, joined
@@ -67,6 +67,15 @@ class Part:
         """The number of observations: rows, questions or groups."""
         return sum(len(sums.labels) for sums in self.groups.values()) if self.groups else self.rows
 
+    def observations(self, name: str) -> int:
+        """How many rows or groups count for a mean."""
+        return sum(summary.n for summary in self.summaries.get((name, "upper"), {}).values())
+
+    @property
+    def judged(self) -> tuple[Floats, Floats, Ints]:
+        """The `judged_pairs` of its first mean, where there is a judge."""
+        return judged_pairs(next(iter(self.summaries.values()))[None])
+
 
 Tally: TypeAlias = dict[Subgroup, Part]
 
@@ -81,12 +90,9 @@ def tally_of(rows: Rows, spec: Spec, measures: Sequence[Measure]) -> Tally:
             part.signs.update(dict.fromkeys(baseline_signs(prepared, spec)))
             part.picture.update(_picture(rows if spec.loss else prepared, spec))
         if subgroup in questions:
-            by_question = replace(
-                prepared, groups=Labels(np.arange(len(prepared)), questions[subgroup])
-            )
-            tally[subgroup] = replace(
-                part, questions=group_sums(by_question, spec, _means_of(wanted))
-            )
+            groups = Labels(np.arange(len(prepared)), questions[subgroup])
+            sums = group_sums(replace(prepared, groups=groups), spec, means_of(wanted))
+            tally[subgroup] = replace(part, questions=sums)
     return tally
 
 
@@ -108,7 +114,7 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
         attempts=rows.attempts,
         strata=dict(rows.strata.as_text().counts()) if rows.strata else {},
     )
-    means = _means_of(measures)
+    means = means_of(measures)
     by_rank = any(one.metric.summary in (*OF_RANKS, "calibration", "quantile") for one in measures)
     by_rank |= any(mean.takes_whole_groups(spec) for mean in means)
     by_rank |= whole and len(rows.judges) > 1  # For the signs in each model's own labels.
@@ -135,8 +141,12 @@ def part_of(rows: Rows, spec: Spec, measures: Sequence[Measure], *, whole: bool 
     return part
 
 
-def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
-    """The part once all its rows are in, with each group counted as one observation."""
+def settled(tally: Tally, spec: Spec, measures: Sequence[Measure]) -> Tally:
+    """The tally once all its rows are in, with each group counted as one observation."""
+    return {key: _settled(part, spec, measures) for key, part in tally.items()}
+
+
+def _settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
     if part.kept and part.rows > MOST_KEPT_ROWS:
         raise InputError(
             "Metrics of ranks and quantiles, and the choice of a threshold, keep every row, and "
@@ -146,7 +156,7 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
         return part
     refuse_shared_groups(list(part.groups.values()))
     summaries: Summaries = {}
-    for mean in _means_of(measures):
+    for mean in means_of(measures):
         if mean.takes_whole_groups(spec) and part.kept:
             _add(summaries, None, mean.observe(Rows.joined(part.kept), spec), mean, spec)
         for stratum, sums in part.groups.items():
@@ -158,10 +168,6 @@ def settled(part: Part, spec: Spec, measures: Sequence[Measure]) -> Part:
         summaries[WEIGHTS] = _weight_sums(masses / _divisors(sums, spec), spec)
     terms = {key: sums.summed(_divisors(sums, spec)) for key, sums in part.terms.items()}
     return replace(part, summaries=summaries, terms=terms)
-
-
-def _means_of(measures: Sequence[Measure]) -> list[Measure]:
-    return list({mean.name: mean for measure in measures for mean in measure.means()}.values())
 
 
 def strata_of(rows: Rows) -> Iterator[tuple[Any, Rows]]:
@@ -235,9 +241,9 @@ def masses_of(rows: Rows, spec: Spec) -> tuple[Ints, Floats]:
 
 
 def refuse_shared_groups(strata: Sequence[GroupSums]) -> None:
-    codes, labels = factorise(
-        joined([sums.labels for sums in strata if len(strata) > 1] or [np.empty(0)])
-    )
+    if len(strata) < 2:
+        return
+    codes, labels = factorise(joined([sums.labels for sums in strata]))
     if len(labels) < len(codes):
         raise InputError(
             f"The group {labels.item(np.bincount(codes).argmax())!r} has rows in several strata, "
@@ -277,9 +283,8 @@ def _weight_sums(weights: Floats, spec: Spec) -> dict[Any, WeightSums]:
 def _judged_cells(scores: Floats, losses: Floats, side: Side) -> Ints:
     """A judge's rounded score and a person's level of loss, or its lack, as one whole number."""
     scores = np.nan_to_num(scores if side == "upper" else -scores, nan=np.inf, posinf=np.inf)
-    fraction, exponent = np.frexp(
-        np.where(abs(scores) > 1e100, np.copysign(np.inf, scores), scores)
-    )
+    tamed = np.where(abs(scores) > 1e100, np.copysign(np.inf, scores), scores)
+    fraction, exponent = np.frexp(tamed)
     rounded = np.ldexp(np.round(fraction * 2**_SCORE_BITS), exponent - _SCORE_BITS) + 0.0
     levels = np.nan_to_num(np.ceil(losses * GRID) + 1).astype(np.int64)
     return np.asarray(rounded.view(np.int64) + levels)  # The rounding left the low bits free.

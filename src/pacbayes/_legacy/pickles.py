@@ -74,11 +74,8 @@ def _find(old_module: str, name: str) -> object:
         module, name = _STAND_INS[old].split(".")
         return getattr(import_module(f"pacbayes._legacy.{module}"), name)
     name, packages = _RENAMED.get(old, name), _packages_for(old_module)
-    if (
-        name not in (*_STATES, "Metric")
-        and name in sys.modules["pacbayes"].__all__
-        and name[0] != "_"
-    ):
+    public = name in sys.modules["pacbayes"].__all__ and name[0] != "_"
+    if public and name not in (*_STATES, "Metric"):
         return getattr(sys.modules["pacbayes"], name)
     if name in _STATES or (not packages and name[0].isupper()):
         return getattr(import_module("pacbayes._legacy.states"), _STATES.get(name, "Attributes"))

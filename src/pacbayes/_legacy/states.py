@@ -63,12 +63,8 @@ def _plain(value: Any) -> Any:
 class Monitor:
     def __setstate__(self, state: dict[str, Any]) -> None:
         rules, crossing = state["_rules"], state["_crossing"]
-        plain = {
-            "range": rules.range,
-            "side": rules.side,
-            "limit": state["_limit"],
-            "level": state["_level"],
-        }
+        plain = {"range": rules.range, "side": rules.side}
+        plain |= {"limit": state["_limit"], "level": state["_level"]}
         plain |= {"wealth": vars(state["_wealth"]), "crossing": crossing and vars(crossing)}
         today = pacbayes.Monitor.__new__(pacbayes.Monitor)
         today.__setstate__({"format_version": 1, **plain})
@@ -93,27 +89,16 @@ class Accumulator:
             shape = pending[0].losses.shape[1], design
         if shape is not None:
             nothing = {name: np.empty(0) for name in shape[1]}
-            source = array_source(
-                "certify",
-                {"losses": np.empty((0, shape[0]))},
-                today._options | nothing | {"names": state.get("_names")},
-            )
+            options = today._options | nothing | {"names": state.get("_names")}
+            source = array_source("certify", {"losses": np.empty((0, shape[0]))}, options)
             spec, subject, measures, _ = planned(source)
-            parts = [
-                _part(tallied, spec),
-                *(_pending_part(rows, spec, measures) for rows in pending),
-            ]
-            whole = merged(*parts)
+            waiting = (_pending_part(rows, spec, measures) for rows in pending)
+            whole = merged(_part(tallied, spec), *waiting)
             whole = replace(whole, graded=int(not state.get("_binary")))
-            known = [
-                Fingerprint(**vars(one.fingerprint))
-                for one in (tallied, *pending)
-                if hasattr(one, "fingerprint")
-            ]
-            today._add(
-                (spec, subject),
-                [Reading({None: whole}, whole.rows, whole.rows, {}, merged(*known))],
-            )
+            hashed = [one.fingerprint for one in (tallied, *pending) if hasattr(one, "fingerprint")]
+            identity = merged(*(Fingerprint(**vars(one)) for one in hashed))
+            reading = Reading({None: whole}, whole.rows, whole.rows, {}, identity)
+            today._add((spec, subject), [reading])
         _become(self, today)
 
 
@@ -177,11 +162,8 @@ def _group_sums(labels: Any, terms: Any, spec: Any) -> summaries.GroupSums:
 def _pending_part(old: Any, spec: Any, measures: Any) -> Part:
     """Waiting rows were screened already: their losses and weights lie in [0, 1]."""
     (low, high), design = spec.range, old.design
-    values = (
-        low + old.losses * (high - low)
-        if spec.side == "upper"
-        else high - old.losses * (high - low)
-    )
+    scaled = old.losses * (high - low)
+    values = low + scaled if spec.side == "upper" else high - scaled
     labels: dict[str, Any] = {
         n: labels_of(x, n) for n in ("groups", "strata") if (x := getattr(design, n)) is not None
     }

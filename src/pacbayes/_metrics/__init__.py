@@ -47,16 +47,8 @@ METRICS: dict[str, Callable[[Settings], Metric]] = {
     "within": numbers.within,
 }
 # Those that are about one class, and those that are no shares.
-BY_CLASS: tuple[str, ...] = (
-    "recall",
-    "specificity",
-    "precision",
-    "npv",
-    "f1",
-    "selection-rate",
-    "answered-error",
-)
-BY_CLASS += ("fpr", "fnr")
+BY_CLASS: tuple[str, ...] = ("recall", "specificity", "fpr", "fnr", "precision", "npv", "f1")
+BY_CLASS += ("selection-rate", "answered-error")
 IN_UNITS = ("mae", "mse", "rmse", "pinball", "error", "cost", "log-loss", "bias")
 _WITHOUT_PARAMETER = {"accuracy", "error-rate", "balanced-accuracy", "auc", "wape", "coverage"}
 _WITHOUT_PARAMETER |= {"ece", "ks", "average-precision"}

@@ -236,31 +236,26 @@ class _Job:
     def policy_sums(self, table: Any, losses: Any, groups: Any) -> _PolicySums:
         """Of some rows. The table holds the weights of the losses, or else the terms."""
         require_aligned(table, losses, "losses and weights")
-        name, labels = (
-            "losses" if losses is None else "weights",
-            groups is not None and _groups(groups, table),
-        )
+        name = "losses" if losses is None else "weights"
+        labels = groups is not None and _groups(groups, table)
         matrix, values = as_matrix(table, name), None if losses is None else as_matrix(losses)
         if values is not None and values.shape not in ((len(matrix), 1), matrix.shape):
             raise InputError(
                 f"losses must have one value for each row of the weights, or their shape "
                 f"{matrix.shape}; got shape {values.shape}."
             )
-        gains, height = (
-            None if values is None else 1 - self.scaled(values),
-            max(_CELLS_AT_A_TIME // matrix.shape[1], 1),
-        )
+        gains = None if values is None else 1 - self.scaled(values)
+        height = max(_CELLS_AT_A_TIME // matrix.shape[1], 1)
 
         def summed(start: int) -> _PolicySums:
             rows = slice(start, start + height)
             given = matrix[rows].astype(np.float64)
             refuse_unfit(given, (0.0, 1e308), start, name=name)
-            weights: Any = None if gains is None else np.minimum(given, HEAVIEST)
-            terms = (
-                np.minimum(given / self.scope.range[1], HEAVIEST)
-                if gains is None
-                else weights * gains[rows]
-            )
+            if gains is None:
+                weights, terms = None, np.minimum(given / self.scope.range[1], HEAVIEST)
+            else:
+                weights = np.minimum(given, HEAVIEST)
+                terms = weights * gains[rows]
             if not labels:
                 return _PolicySums.of(terms, weights)
             both = terms if weights is None else np.hstack([terms, weights])
@@ -319,10 +314,8 @@ def _fixed(columns: str) -> Remark:
 
 def _groups(groups: Any, beside: Any) -> Labels:
     labels = as_labels(groups, beside)
-    prepare(
-        Rows(outputs=(np.zeros(len(labels)),), groups=labels),
-        Spec(job="certify", groups="groups", loss_columns=("losses",)),
-    )
+    spec = Spec(job="certify", groups="groups", loss_columns=("losses",))
+    prepare(Rows(outputs=(np.zeros(len(labels)),), groups=labels), spec)
     return labels
 
 

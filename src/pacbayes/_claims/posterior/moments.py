@@ -33,12 +33,7 @@ class ColumnSums:
     fingerprint: Fingerprint
 
     @classmethod
-    def of(
-        cls,
-        losses: NDArray[Any],
-        limits: tuple[float, float],
-        shortfall: bool,
-    ) -> "ColumnSums":
+    def of(cls, losses: NDArray[Any], limits: tuple[float, float], shortfall: bool) -> "ColumnSums":
         """The sums for rows by columns in the given range.
 
         Threads share the blocks of a large matrix. The blocks depend on its shape and layout
@@ -112,10 +107,8 @@ def refuse_unfit(
     """Refuse a value that is missing or outside the limits, in a tile that starts at that place."""
     if (unfit := ~((values >= limits[0]) & (values <= limits[1]))).any():
         row, column = divmod(int(unfit.argmax()), values.shape[1])
-        place, value = (
-            by_position(top + row, f"{name}, column {left + column}"),
-            values[row, column],
-        )
+        place = by_position(top + row, f"{name}, column {left + column}")
+        value = values[row, column]
         if np.isnan(value):
             raise InputError(
                 f"{place}: the value is missing (NaN). Fill it in; the worst is always safe."

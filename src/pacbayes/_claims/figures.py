@@ -21,7 +21,12 @@ from pacbayes._errors import InputError
 from pacbayes._metrics import Metric
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._results.evidence import AucEvidence, BlendEvidence, StrataEvidence
-from pacbayes._results.evidence.auc import RankedClass
+from pacbayes._results.evidence.auc import (
+    AveragedEvidence,
+    GroupedAucEvidence,
+    PairedAucEvidence,
+    RankedClass,
+)
 from pacbayes._results.evidence.blend import Ingredient
 from pacbayes._results.evidence.calibration import BINS, CalibrationEvidence
 from pacbayes._results.evidence.curves import (
@@ -30,7 +35,6 @@ from pacbayes._results.evidence.curves import (
     RecallAtRateEvidence,
 )
 from pacbayes._results.evidence.lists import Listing
-from pacbayes._results.evidence.pairs import AveragedEvidence, GroupedAucEvidence, PairedAucEvidence
 from pacbayes._results.measurement import Ranks
 from pacbayes.bounds._pairs import pair_moments, paired_placements
 

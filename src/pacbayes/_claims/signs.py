@@ -17,12 +17,11 @@ from pacbayes._data.attempts import MEAN
 from pacbayes._data.labels import combinations
 from pacbayes._data.rows import Rows
 from pacbayes._data.spec import Spec
-from pacbayes._errors import InputError
 from pacbayes._load.source import Subject, spelling_signs
 from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results import DataFile
-from pacbayes._results.evidence.judge import labels_not_random
+from pacbayes._results.evidence.judge import labels_not_random, with_labels
 
 _PARTLY = Sign(
     "partly-labelled",
@@ -87,12 +86,7 @@ def _of_a_judge(tally: Tally, spec: Spec) -> Iterator[Remark]:
     """The signs that people labelled no random sample."""
     whole = tally[None]
     scores, losses, counts = whole.judged
-    gaps, labelled = scores == np.inf, ~np.isnan(losses)
-    if not labelled.any():
-        raise InputError(
-            "No row has both a person's value and a judge's score. Label a random sample of "
-            "the rows, and leave the others empty (NaN)."
-        )
+    gaps, labelled = scores == np.inf, with_labels(losses)
     yield from filter(None, [labels_not_random(scores, losses, counts)])
     if whole.missing and spec.missing == "worst" and not (gaps & labelled).any():
         chance = (1 - counts[gaps].sum() / counts.sum()) ** counts[labelled].sum()

@@ -4,7 +4,12 @@ Each file holds one kind: its stored fields, its methods, and its explanation fo
 """
 
 from pacbayes._legacy.judge import JudgeEvidence
-from pacbayes._results.evidence.auc import AucEvidence
+from pacbayes._results.evidence.auc import (
+    AucEvidence,
+    AveragedEvidence,
+    GroupedAucEvidence,
+    PairedAucEvidence,
+)
 from pacbayes._results.evidence.base import Evidence
 from pacbayes._results.evidence.blend import BlendEvidence
 from pacbayes._results.evidence.calibration import CalibrationEvidence
@@ -16,7 +21,6 @@ from pacbayes._results.evidence.curves import (
 from pacbayes._results.evidence.ensembles import StagedBlock, StagedEvidence, VoteEvidence
 from pacbayes._results.evidence.finite import FiniteEvidence
 from pacbayes._results.evidence.judge import AssistedEvidence
-from pacbayes._results.evidence.pairs import AveragedEvidence, GroupedAucEvidence, PairedAucEvidence
 from pacbayes._results.evidence.policy import PolicyEvidence, PolicyPosteriorEvidence
 from pacbayes._results.evidence.posterior import (
     DrawEvidence,

@@ -1,7 +1,7 @@
 """Evidence about models that predict together: trained in stages, or voting."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal, Self
@@ -99,37 +99,13 @@ def _check(block: StagedBlock) -> None:
 _SINGLE, _PAIRS = "errors of single voters", "joint errors of pairs of voters"
 
 
-def _pairs(evidence: "VoteEvidence") -> tuple[float, int]:
-    if evidence.tandem is None or not evidence.overlap:
-        raise InputError(
-            "This method needs rows that are out of bag for both trees of every pair. "
-            "Use first-order, or more rows."
-        )
-    return evidence.tandem, evidence.overlap
-
-
-def _tandem(evidence: "VoteEvidence", delta: float) -> float:
-    tandem, overlap = _pairs(evidence)
-    return float(bounds.vote_tandem(tandem, evidence.kl_div, overlap, delta))
-
-
-def _cantelli(evidence: "VoteEvidence", delta: float) -> float:
-    tandem, overlap = _pairs(evidence)
-    risk, kl_div, n = evidence.risk, evidence.kl_div, evidence.n
-    return float(bounds.vote_cantelli(risk, tandem, kl_div, n, overlap, delta))
-
-
-_VOTES: dict[str, tuple[Callable[["VoteEvidence", float], float], tuple[str, ...]]] = {
-    "first-order": (lambda e, d: bounds.vote_first_order(e.risk, e.kl_div, e.n, d), (_SINGLE,)),
-    "tandem": (_tandem, (_PAIRS,)),
-    "cantelli": (_cantelli, (_SINGLE, _PAIRS)),
-    # All three follow from the two events that cantelli pays for, at delta/2 each.
-    "best-vote": (
-        lambda e, d: min(
-            _cantelli(e, d), bounds.vote_first_order(e.risk, e.kl_div, e.n, take("", d, 1, 2).each)
-        ),
-        (_SINGLE, _PAIRS),
-    ),
+# The events that each method pays for. All three bounds follow from the two that cantelli has, so
+# best-vote takes the least at no further cost.
+_EVENTS = {
+    "first-order": (_SINGLE,),
+    "tandem": (_PAIRS,),
+    "cantelli": (_SINGLE, _PAIRS),
+    "best-vote": (_SINGLE, _PAIRS),
 }
 
 
@@ -146,7 +122,7 @@ class VoteEvidence(Evidence):
     ``vote_error`` is the vote's own out-of-bag error rate. It is shown, and enters no bound.
     """
 
-    METHODS = tuple(_VOTES)
+    METHODS = tuple(_EVENTS)
     GROWS = ("n", "overlap")
 
     kind: Literal["vote"] = "vote"
@@ -161,14 +137,30 @@ class VoteEvidence(Evidence):
         return resolve("auto")
 
     def account(self, method: str, delta: float) -> Finding:
-        bound, events = _VOTES[method]
+        events = _EVENTS[method]
         return Finding(
             method=method,
-            bound=bound(self, delta),
+            bound=self._bound(method, delta),
             empirical=float(check_between(self.vote_error, "vote_error")),
             n=int(check_count(self.n)),
             shares=tuple(take(event, delta, Fraction(1, len(events))) for event in events),
         )
+
+    def _bound(self, method: str, delta: float) -> float:
+        risk, kl_div, n, tandem, overlap = self.risk, self.kl_div, self.n, self.tandem, self.overlap
+        if method == "first-order":
+            return float(bounds.vote_first_order(risk, kl_div, n, delta))
+        if tandem is None or not overlap:
+            raise InputError(
+                "This method needs rows that are out of bag for both trees of every pair. "
+                "Use first-order, or more rows."
+            )
+        if method == "tandem":
+            return float(bounds.vote_tandem(tandem, kl_div, overlap, delta))
+        cantelli = float(bounds.vote_cantelli(risk, tandem, kl_div, n, overlap, delta))
+        if method == "cantelli":
+            return cantelli
+        return min(cantelli, self._bound("first-order", take("", delta, parts=2).each))
 
     def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
         fixed = replace(self, kl_div=0.0)

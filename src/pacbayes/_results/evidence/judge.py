@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pacbayes._errors import InputError
-from pacbayes._numerics import Floats, Ints
+from pacbayes._numerics import Bools, Floats, Ints
 from pacbayes._numerics.checks import check_between, check_count
 from pacbayes._remarks import Remark, Sign
 from pacbayes._results.budget import Finding
@@ -75,13 +75,8 @@ class AssistedEvidence(Picked):
         The loss is NaN for rows without a label. A score may be infinite, and the judge helps most
         if lower scores mean lower losses.
         """
-        labelled = ~np.isnan(losses)
+        labelled = with_labels(losses)
         n, others = int(counts[labelled].sum()), int(counts[~labelled].sum())
-        if not n:
-            raise InputError(
-                "No row has both a person's value and a judge's score. Label a random sample of "
-                "the rows, and leave the others empty (NaN)."
-            )
         bands, scales = np.zeros(scores.size, dtype=np.int64), np.zeros((1, 1))
         if judge_can_help(n, others):
             distinct, places, sizes = _by_score(scores, counts)
@@ -145,6 +140,16 @@ class AssistedEvidence(Picked):
         corrections = estimate(sample, scale)[1] * scale
         residuals = sample.losses - corrections[sample.bands], sample.counts
         yield from judge_causes(finding, delta, residuals, (corrections, sample.unlabelled))
+
+
+def with_labels(losses: Floats) -> Bools:
+    """Which of the losses a person gave. There must be some."""
+    if np.isnan(losses).all():
+        raise InputError(
+            "No row has both a person's value and a judge's score. Label a random sample of the "
+            "rows, and leave the others empty (NaN)."
+        )
+    return ~np.isnan(losses)
 
 
 def judge_causes(

@@ -25,3 +25,29 @@ from pacbayes._results.scope import Scope, Side
 from pacbayes._results.verify import disagreements
 
 RESULTS: tuple[type[Result], ...] = (Certificate, Audit, Leaderboard)
+
+__all__ = [
+    "RESULTS",
+    "Audit",
+    "Certificate",
+    "DataFile",
+    "Evidence",
+    "Leaderboard",
+    "MonteCarlo",
+    "PosteriorEvidence",
+    "Provenance",
+    "RecursiveEvidence",
+    "RecursiveStage",
+    "Result",
+    "SampleEvidence",
+    "Scope",
+    "Side",
+    "StagedBlock",
+    "StagedEvidence",
+    "VoteEvidence",
+    "Wager",
+    "annotate",
+    "disagreements",
+    "issue",
+    "require",
+]

@@ -61,3 +61,26 @@ KINDS: tuple[type[Evidence], ...] = (
     SmoothEvidence,
     FiniteEvidence,
 )
+
+__all__ = [
+    "KINDS",
+    "AssistedEvidence",
+    "AucEvidence",
+    "BlendEvidence",
+    "Evidence",
+    "FiniteEvidence",
+    "MonteCarlo",
+    "PolicyEvidence",
+    "PolicyPosteriorEvidence",
+    "PosteriorEvidence",
+    "RecursiveEvidence",
+    "RecursiveStage",
+    "SampleEvidence",
+    "SmoothEvidence",
+    "StagedBlock",
+    "StagedEvidence",
+    "StrataEvidence",
+    "VoteEvidence",
+    "Wager",
+    "WeightedEvidence",
+]

@@ -162,6 +162,10 @@ class Picked(Evidence):
             alone = replace(fixed, candidates=1, winner=0).account(method, delta).bound
             yield f"Picking one of {self.candidates:,} candidates", alone
 
+    def causes(self, finding: Finding, delta: float) -> Iterator[tuple[str, float]]:
+        yield from self.picking(finding.method, delta)
+        yield from super().causes(finding, delta)
+
     def asides(self) -> list[str]:
         asides = []
         if self.candidates > 1:

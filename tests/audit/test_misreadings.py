@@ -352,3 +352,8 @@ def test_twins_that_go_against_each_other_across_a_gap(rng):
     path = saved(**columns, ok=np.r_[first, ~first])
     with pytest.raises(InputError, match="repeating-id"):
         pb.audit_scores(path, score_column="ok", by="order", require="score-gap<=0.3")
+
+
+def test_a_baseline_that_is_a_little_off_a_steady_target_is_not_misread(rng):
+    y = rng.uniform(5, 5.1, N)
+    assert pb.audit(y, y, baseline=y + 0.2, require="mae-wins>=0.9")

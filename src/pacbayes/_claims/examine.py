@@ -196,8 +196,9 @@ def _is_senseless(rows: Rows, spec: Spec, model: int) -> bool:
         return False
     if not isinstance(truth, Labels):
         said, truth = output[known], truth[known]
-        middle = said.mean()
-        return bool(np.ptp(said) and not truth.min() <= middle <= truth.max())
+        outside = np.ptp(said) and np.ptp(truth) and not truth.min() <= said.mean() <= truth.max()
+        least, most = sorted(np.abs(values).mean() for values in (said, truth))
+        return bool(outside and most > 5 * least)  # As in other units.
     if spec.each_model[model].kind == "scores":
         scores = output[known]
         return _against(truth.codes[known] == 0, np.searchsorted(np.sort(scores), scores))

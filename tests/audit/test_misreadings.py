@@ -357,3 +357,8 @@ def test_twins_that_go_against_each_other_across_a_gap(rng):
 def test_a_baseline_that_is_a_little_off_a_steady_target_is_not_misread(rng):
     y = rng.uniform(5, 5.1, N)
     assert pb.audit(y, y, baseline=y + 0.2, require="mae-wins>=0.9")
+
+
+def test_a_first_row_that_lacks_its_number_is_no_header(tmp_path):
+    (tmp_path / "rows.csv").write_text(",first\n0,second\n1,third\n0,fourth\n1,fifth\n")
+    assert len(pb.read("rows.csv")) == 5

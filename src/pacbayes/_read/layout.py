@@ -233,8 +233,11 @@ class HeaderSearch:
         below = [other for other in self.rows[index + 1 :] if other.filled]
         numbers = [column for column in self.numeric if is_number(row.cell(column))]
         if not (words or numbers):
-            under_index = self.numeric == [0] and not row.cells[0]  # pandas leaves that unnamed.
-            return (under_index or not self.numeric) and _unlike_the_rest(row, below)
+            # pandas leaves its index unnamed, whose whole numbers never repeat.
+            columns = ([other.cell(at) for other in below] for at in self.numeric)
+            indexes = all(len({*filter(str.isdigit, cells)}) == len(cells) > 2 for cells in columns)
+            unnamed = not any(row.cell(at) for at in self.numeric)
+            return indexes and unnamed and _unlike_the_rest(row, below)
         if words > len(numbers):
             return None if _like_a_failed_row(row, below) else True
         cells = row.cells if row.cells[0] else row.cells[1:]

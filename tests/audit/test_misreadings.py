@@ -362,3 +362,22 @@ def test_a_baseline_that_is_a_little_off_a_steady_target_is_not_misread(rng):
 def test_a_first_row_that_lacks_its_number_is_no_header(tmp_path):
     (tmp_path / "rows.csv").write_text(",first\n0,second\n1,third\n0,fourth\n1,fifth\n")
     assert len(pb.read("rows.csv")) == 5
+
+
+def test_fail_if_pays_for_each_column_of_the_worst(rng):
+    by = {name: rng.choice(["a", "b"], N) for name in ("sex", "site")}
+    given = {"scores": rng.random(N) < 0.8, "by": by}
+    (both,) = pb.audit_scores(**given, fail_if="score-worst>0.7").fail_if
+    each = pb.audit_scores(**given, fail_if=[f"score-worst[{name}]>0.7" for name in by])
+    assert both.bound == pytest.approx(min(one.bound for one in each.fail_if), abs=1e-9)
+
+
+def test_a_baseline_that_scores_nothing_is_no_share(rng):
+    given = {"baseline": np.zeros(N), "score_range": (0, 100), "require": "score-change>=0"}
+    assert pb.audit_scores(100 * rng.random(N), **given)
+
+
+def test_a_limit_with_a_space_inside_is_no_number(cli, rng):
+    options = ("--score-column", "ok", "--range", "0", "1", "--require")
+    assert cli("certify", saved(ok=rng.random(N)), *options, "0.1 5").code == 2
+    assert cli("certify", "rows.csv", *options, "score >= 0.15").code == 0

@@ -190,7 +190,7 @@ def baseline_signs(rows: Rows, spec: Spec) -> list[Sign]:
 def _is_senseless(rows: Rows, spec: Spec, model: int) -> bool:
     output, truth = rows.outputs[model], rows.target
     if truth is None:  # Shares, where the range is one of percentages.
-        return spec.value_range[1] >= 100 and spec.side == "lower" and not np.any(output > 1)
+        return spec.value_range[1] >= 100 and spec.side == "lower" and 0 < np.max(output) <= 1
     known = np.flatnonzero(~(gaps_of(truth) | gaps_of(output)))[:: 1 + len(rows) // _MOST_ROWS]
     if len(known) < _FEW_ROWS:
         return False

@@ -83,8 +83,8 @@ def of_one_bound(
 ) -> list[float]:
     """The limits on a certificate's bound, whose quantity lies between the ``ends``."""
     name, sign = ("score", ">=") if side == "lower" else ("loss", "<=")
-    start = name + "-change" * paired + sign
-    limits = [_number(text.replace(" ", "").removeprefix(start)) for text in texts]
+    start = rf"^\s*{name}{'-change' * paired}\s*{sign}"
+    limits = [_number(re.sub(start, "", text)) for text in texts]
     for text, limit in zip(texts, limits, strict=True):
         if not math.isfinite(limit):
             raise InputError(

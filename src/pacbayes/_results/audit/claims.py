@@ -76,7 +76,8 @@ def gate_table(
     """
     whole = take("each bound on its own: to pass them all is to pass any that is false", delta)
     each, claims, judged = take("", delta, parts=len(requirements)).each, {}, []
-    for target in map(Target.alone, targets_of(measurements)):
+    required = {(one.metric, one.subgroup) for one in requirements}
+    for target in (t.alone(required=t.key in required) for t in targets_of(measurements)):
         metric = target.parts[0].metric
         names = [target.key[0]] if target.suffix in SPREADS else [metric, metric + "-worst"]
         about = [one for one in (*requirements, *tests) if one.metric in names]

@@ -76,12 +76,12 @@ class Target:
         seen = [part.observed for part in self.parts if part.observed is not None]
         return worst_of(self.parts, seen) if seen else None
 
-    def alone(self) -> "Target":
-        """The same for a gate, which pays for each column's worst as for a requirement of its own.
+    def alone(self, *, required: bool = False) -> "Target":
+        """The same, with no share of delta set aside for columns that it is not about.
 
-        No share of delta is set aside for columns that it is not about.
+        A worst that is ``required`` needs none either: the gate pays for each column as a list.
         """
-        if self.column is None and self.suffix != "-worst":
+        if self.column is None and not (required and self.suffix == "-worst"):
             return self
         return replace(self, parts=tuple(replace(part, columns=1) for part in self.parts))
 

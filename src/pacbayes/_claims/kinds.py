@@ -64,7 +64,8 @@ class Survey:
 
 def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
     """The spec with the kind of its predictions and their classes, and what to say of those."""
-    spec, remarks = _of_one_model(source, source.subject.models)
+    surveys: list[Survey] = []
+    spec, remarks = _of_one_model(source, source.subject.models, surveys)
     if not (spec.baseline_columns and spec.job == "audit" and spec.target):
         if spec.baseline_threshold is not None:
             raise InputError(
@@ -84,7 +85,7 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
         kind=spec.kind if spec.kind in ("numbers", "own") else spec.baseline_kind,
     )
     names = source.subject.baseline_names
-    theirs, more = _of_one_model(replace(source, spec=alone), names, beside=spec)
+    theirs, more = _of_one_model(replace(source, spec=alone), names, surveys, beside=spec)
     if (
         (theirs.kind == "numbers") != (spec.kind == "numbers")
         or (theirs.kind == "scores" and len(spec.classes) > 2)
@@ -101,9 +102,12 @@ def with_kind(source: Source) -> tuple[Spec, list[Remark]]:
 
 
 def _of_one_model(
-    source: Source, names: Sequence[str], beside: Spec | None = None
+    source: Source, names: Sequence[str], surveys: list[Survey], beside: Spec | None = None
 ) -> tuple[Spec, list[Remark]]:
-    """`with_kind` for the predictions in columns of these names: a baseline's, if ``beside``."""
+    """`with_kind` for the predictions in columns of these names: a baseline's, if ``beside``.
+
+    Their survey joins the ``surveys``, of which the first is the model's.
+    """
     spec, takes = source.spec, {metric.takes for metric in metrics_named(source.spec).values()}
     if spec.target is None or (spec.loss is not None and spec.kind == "numbers"):
         return checked(spec), []
@@ -119,6 +123,7 @@ def _of_one_model(
         ends = ("lower", "upper") if intervals else ()
         return checked(replace(spec, kind="numbers", class_columns=ends)), []
     survey: Survey = source.reduce(spec, partial(_surveyed, spec, width))
+    surveys.append(survey)
     seen = sorted(survey.truths, key=natural)
     if not seen:  # The pass that follows says why there is no row.
         return replace(spec, kind="classes", classes=("0", "1"), positive="1"), []
@@ -152,9 +157,9 @@ def _of_one_model(
         remarks += _respelled_signs(survey, beside)
     if kind == "scores" and spec.threshold is None and beside and beside.threshold is not None:
         spec = replace(spec, threshold=beside.threshold)
-        ours: Survey = source.reduce(beside, partial(_surveyed, beside, len(beside.predictions)))
         is_scored = survey.guesses.keys() - survey.truths.keys() or width > 1
-        if is_scored and ("classes" in takes or not takes) and not _one_scale(ours, survey, beside):
+        needs_one = is_scored and ("classes" in takes or not takes)
+        if needs_one and not _one_scale(surveys[0], survey, beside):
             raise InputError(
                 f"The baseline's scores, from {low:.3g} to {high:.3g}, seem to be on another scale "
                 f"than the model's. Give their threshold: {spec.usage('baseline_threshold')}."

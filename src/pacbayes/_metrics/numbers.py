@@ -45,11 +45,7 @@ def rmse(settings: Settings) -> Metric:
 
 def r2(settings: Settings) -> Metric:
     """1 minus the mean squared error over the variance of the true values."""
-    if settings.y_range is None:
-        raise InputError(
-            "The range of the target is required: one unseen error of any size could void a bound "
-            "on r2. Declare it (--range LO HI, y_range=)."
-        )
+    _largest_error(settings, "r2")  # It asks for the range.
     return Metric(quantity="R²", takes="numbers", better="higher", summary="smooth", formula="r2")
 
 

@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pacbayes._errors import InputError
-from pacbayes._errors import listing as listing
-from pacbayes._errors import quoted as quoted
+from pacbayes._errors import InputError, listing
 
 
 @dataclass(frozen=True)

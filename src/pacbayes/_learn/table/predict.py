@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pacbayes._errors import InputError
+from pacbayes._errors import InputError, listing, quoted
 from pacbayes._files import MODEL_FILE
 from pacbayes._learn.saved import Column, Model, raw_cells
 from pacbayes._learn.table.encoding import Category, Date, Number, Reading, shown_notation
 from pacbayes._numerics import Floats
 from pacbayes._read import ReadOptions, Table, read_table
-from pacbayes._read.names import fold, listing, quoted
+from pacbayes._read.names import fold
 from pacbayes._remarks import Remark
 from pacbayes._results import Result
 from pacbayes._terminal import printable, progress
